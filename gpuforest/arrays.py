@@ -1,0 +1,23 @@
+"""Helpers for arrays that may live on either device."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = Any
+"""A NumPy or a CuPy array, whichever the backend in use holds."""
+
+
+def to_host(array: Array) -> np.ndarray:
+    """The array as NumPy. For a device array this copies, and waits for the device."""
+    return array.get() if hasattr(array, "__cuda_array_interface__") else np.asarray(array)
+
+
+def as_complex(pairs: Array) -> Array:
+    """(..., 2) float32 x, y as (...) complex64, in which a similarity is one product and one sum."""
+    return pairs.astype(np.float32, order="C", copy=False).view(np.complex64)[..., 0]
+
+
+def as_pairs(points: Array) -> Array:
+    """(...) complex64 as (..., 2) float32 x, y."""
+    return points.astype(np.complex64, order="C", copy=False).view(np.float32).reshape(*points.shape, 2)

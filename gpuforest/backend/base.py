@@ -1,0 +1,186 @@
+"""The one interface that knows the CPU from a GPU.
+
+A device supplies `kernels`: functions that fill their last arguments in place. All arrays are contiguous.
+The methods here allocate those outputs, and define what each kernel computes.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gpuforest.arrays import Array, as_pairs
+from gpuforest.backend import constants
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Views:
+    """Where each face's pixels lie: (F, VIEW_COLUMNS) int64 rows, and whatever keeps that memory alive."""
+
+    table: Array
+    owner: object
+
+    def __getitem__(self, rows: Any) -> "Views":
+        return Views(self.table[rows], self.owner)
+
+
+class Backend(ABC):
+    name: str
+    """"cpu" or "cuda:N"."""
+    xp: Any
+    kernels: Any
+    work_bytes: int
+    """How much memory one chunk of work should touch: about a cache on a CPU, enough to fill a GPU."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """The hardware, in a few words."""
+
+    @abstractmethod
+    def upload(self, array: np.ndarray) -> Array:
+        """A host array, contiguous on this device. It does not wait for the device."""
+
+    @abstractmethod
+    def address(self, array: Array) -> int:
+        """The address of the first element of one of this device's arrays."""
+
+    @abstractmethod
+    def view_images(self, images: list[np.ndarray], windows: np.ndarray) -> Views:
+        """Views of one (H, W, 3) uint8 RGB host image for each face, with any strides.
+
+        windows: (F, 4) int64 left, top, right, bottom, inclusive and inside the image. Nothing else is read.
+        """
+
+    @abstractmethod
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """`function` of each item, in order, overlapped on the device's cores or streams."""
+
+    def active(self) -> AbstractContextManager[Any]:
+        """A context in which `xp` works on this device."""
+        return nullcontext()
+
+    def view_stack(self, stack: Array, image_index: Array, windows: Array) -> Views:
+        """Views into an (N, H, W, 3) uint8 RGB array on this device, with any strides."""
+        table = self.xp.empty((len(windows), constants.VIEW_COLUMNS), np.int64)
+        table[:, constants.VIEW_ADDRESS] = self.address(stack) + image_index * stack.strides[0]
+        for column, step in enumerate(stack.strides[1:], constants.VIEW_ROW_STEP):
+            table[:, column] = step
+        table[:, constants.VIEW_LEFT :] = windows
+        return Views(table, stack)
+
+    def crop(self, views: Views, frames: Array, height: int, width: int, channels: int) -> Array:
+        """(F, channels, height, width) uint8: luma, then two chromas when `channels` is 3.
+
+        frames: (F, 2) complex64 step and origin: crop pixel x + iy shows `step * (x + iy) + origin`.
+        Pixels outside a view's window repeat its edge.
+        """
+        crops = self.xp.empty((len(frames), channels, height, width), np.uint8)
+        self.kernels.crop(views.table, as_pairs(frames).reshape(-1, 4), crops)
+        return crops
+
+    def gradient_planes(self, crops: Array, count: int = constants.GRADIENT_PLANES, margin: int = 0) -> Array:
+        """(F, count, H/2 + 2 margin, W/2 + 2 margin) uint8, from the luma of (F, C, H, W) crops.
+
+        The first planes are 8 signed orientations, the gradient magnitude and the luma. The rest are 0.
+        """
+        faces, _, height, width = crops.shape
+        planes = self.xp.zeros((faces, count, height // 2 + 2 * margin, width // 2 + 2 * margin), np.uint8)
+        self.kernels.gradient_planes(crops, planes)
+        return planes
+
+    def face_planes(self, crops: Array, normals: Array, hulls: Array, planes: Array) -> None:
+        """Fill the FACE_PLANES planes that follow the gradient planes of the same (F, 3, H, W) crops.
+
+        normals: (HULL_SIDES, 2) int32, and hulls: (F, HULL_SIDES) int32, both with HULL_BITS. A cell x, y
+        lies inside a face's hull where `normals @ (x, y) <= hulls` holds on all sides.
+        """
+        self.kernels.face_planes(crops, normals, hulls, planes)
+
+    def box_means(self, source: Array, first: int, count: int, radius: int, planes: Array, to: int) -> None:
+        """Write the local means of `count` uint8 planes of `source`, from `first` on, to `planes[:, to:]`.
+
+        The box is 2 radius + 1 wide, and counts 0 outside the plane. Both arrays may be the same one.
+        """
+        self.kernels.box_means(source, first, count, radius, to, planes)
+
+    def gather(self, planes: Array, count: int, points: Array, grid: Array) -> Array:
+        """(F, L, G * count) float32 whole numbers: the first `count` planes, read bilinearly.
+
+        points: (F, L) complex64. grid: (G, 2) int32 x, y around each. Reads outside repeat the edge.
+        """
+        features = self.xp.empty((*points.shape, len(grid), count), np.float32)
+        self.kernels.gather(planes, as_pairs(points), grid, features)
+        return features.reshape(*points.shape, len(grid) * count)
+
+    def differences(self, planes: Array, sites: Array, offsets: Array) -> Array:
+        """(N, S, C) int16 `planes[site + a] - planes[site + b]`, with the planes taken as flat.
+
+        sites: (N, S) int64. offsets: (N, C, 2) int32 a, b.
+        """
+        table = self.xp.empty((*sites.shape, offsets.shape[1]), np.int16)
+        self.kernels.differences(planes.reshape(-1), sites, offsets, table)
+        return table
+
+    def traverse(self, planes: Array, sites: Array, roots: Array, nodes: Array) -> Array:
+        """(F, T, S) int32 leaves reached from (T, S) int32 roots at (S,) int32 sites of each face's planes.
+
+        nodes: (N, 4) int32. A walk takes the child where `a - b < threshold`, and else the next node.
+        """
+        leaves = self.xp.empty((len(planes), *roots.shape), np.int32)
+        self.kernels.traverse(planes.reshape(len(planes), -1), sites, roots, nodes, leaves)
+        return leaves
+
+    def fuse_mask(self, leaves: Array, corners: Array, leaf_labels: Array, labels: Array, size: int) -> Array:
+        """(F, size, size) int32 sums of the (K, D, D) uint8 label patches that the leaves hold.
+
+        corners: (S, 2) int32 x, y of each site's patch, which lies inside. leaf_labels: (leaves,) int32.
+        """
+        sums = self.xp.zeros((len(leaves), size, size), np.int32)
+        self.kernels.fuse_mask(leaves, corners, leaf_labels, labels, sums)
+        return sums
+
+    def vote(
+        self, leaves: Array, centres: Array, faceness: Array, votes: Array, ballots: Array, size: int, shift: int
+    ) -> tuple[Array, Array]:
+        """(F, L, size, size) int32 Hough maps, and (F, L, 2) int32 vote mass before and after the mask's gate.
+
+        centres: (S, 2) int32 x, y of the sites. faceness: (F, S) uint8, the mask there.
+        votes: (leaves, V, 4) int16 point, x, y and weight. Offsets have VOTE_BITS; weights are at most 255.
+        ballots: (F, L, 4) int32: the x, y of the map's corner and the greatest squared length of a vote,
+        all with VOTE_BITS, and the least faceness that passes the gate.
+        A map's cell is `1 << shift` of those units wide. Mass counts only the votes that land on the map.
+        """
+        maps = self.xp.zeros((*ballots.shape[:2], size, size), np.int32)
+        mass = self.xp.zeros((*ballots.shape[:2], 2), np.int32)
+        self.kernels.vote(leaves, centres, faceness, votes, ballots, shift, maps, mass)
+        return maps, mass
+
+    def find_modes(self, maps: Array, priors: Array, bandwidths: Array, falloff: Array) -> Array:
+        """(F, L, 2) int32 x, y, with MODE_BITS, of each map's mode by mean shift; the middle of an empty map.
+
+        priors: (L, size, size) uint8 weights of the cells. bandwidths: (L,) int32 with MODE_BITS.
+        falloff: (FALLOFF_LENGTH,) int32 weights up to 255, by squared distance over squared bandwidth.
+        """
+        modes = self.xp.empty((*maps.shape[:2], 2), np.int32)
+        self.kernels.find_modes(maps, priors, bandwidths, falloff, modes)
+        return modes
+
+    def unfold(self, maps: Array, size: int, stride: int = 1, dilation: int = 1, padding: int = 0) -> Array:
+        """(F, h, w, size * size * C) float32 windows of (F, H, W, C) maps, so that a convolution is a product."""
+        faces, height, width, channels = maps.shape
+        rows, columns = ((n + 2 * padding - dilation * (size - 1) - 1) // stride + 1 for n in (height, width))
+        windows = self.xp.empty((faces, rows, columns, size, size, channels), np.float32)
+        self.kernels.unfold(maps, stride, dilation, padding, windows)
+        return windows.reshape(faces, rows, columns, size * size * channels)
+
+    def sample(self, maps: Array, positions: Array) -> Array:
+        """(F, N, C) float32 bilinear reads of (F, H, W, C) maps at (F, N, 2) x, y. Outside, edges repeat."""
+        values = self.xp.empty((*positions.shape[:2], maps.shape[3]), np.float32)
+        self.kernels.sample(maps, self.xp.ascontiguousarray(positions), values)
+        return values

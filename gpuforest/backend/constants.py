@@ -1,0 +1,32 @@
+"""Numbers that the Numba and the CUDA kernels must share. Each reaches the CUDA source as a macro."""
+
+# Columns of an image view: where pixel (0, 0) would lie, steps in bytes, and the inclusive window to read.
+VIEW_ADDRESS, VIEW_ROW_STEP, VIEW_PIXEL_STEP, VIEW_CHANNEL_STEP = 0, 1, 2, 3
+VIEW_LEFT, VIEW_TOP, VIEW_RIGHT, VIEW_BOTTOM = 4, 5, 6, 7
+VIEW_COLUMNS = 8
+
+FRAME_BITS = 16  # Fixed point of crop coordinates.
+COORDINATE_LIMIT = 1 << 22  # Floats are clamped to this before they become fixed point; NaN becomes its negative.
+BLEND_BITS = 6  # Fixed point of bilinear weights.
+AVERAGE_FROM_STEP = 2  # A crop that steps over more source pixels than this averages 3x3 of them.
+
+ORIENTATIONS = 8
+MAGNITUDE_PLANE, LUMA_PLANE = 8, 9
+GRADIENT_PLANES = 10
+GRADIENT_FLOOR = 192  # Added to the local magnitude, so that noise on flat skin is not blown up.
+
+FACE_PLANES = 7  # Normalised luma, two chromas, colour distance, hull distance, x, y.
+HULL_SIDES = 16
+HULL_BITS = 8  # Fixed point of the hull's normals and offsets.
+
+# Columns of a node. A leaf has the complement of its leaf number as its child.
+NODE_OFFSET_A, NODE_OFFSET_B, NODE_THRESHOLD, NODE_CHILD = 0, 1, 2, 3
+
+# Columns of a vote. A leaf's votes are sorted by distance, and a weight of 0 ends them.
+VOTE_POINT, VOTE_X, VOTE_Y, VOTE_WEIGHT = 0, 1, 2, 3
+VOTE_BITS = 2  # Fixed point of vote offsets and of the origins of Hough maps.
+
+MODE_BITS = 6  # Fixed point of mean-shift positions.
+MODE_STEPS = 8
+FALLOFF_STEPS = 32  # Entries of the Gaussian table for each squared bandwidth.
+FALLOFF_LENGTH = 4 * FALLOFF_STEPS

@@ -1,0 +1,1 @@
+"""Images, video, data sets, results and model files."""

@@ -1,0 +1,48 @@
+"""Labelled faces, in one convention whatever file they came from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from gpuforest.schemes import Scheme
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One labelled face. Coordinates are 0-based, with pixel centres at whole numbers.
+
+    box: (4,) float32 x0, y0, x1, y1.
+    points: (L, 2) float32 x, y; NaN where the point has no position.
+    hidden: (L,) bool. None when the data set has no hidden flags, so that any point may be covered.
+    read_mask: takes the image's height and width, and gives (H, W) bool, True on visible face.
+    image_size: height and width, where the file states them.
+    origin: the file and the line or id, for messages.
+    """
+
+    image: Path
+    box: np.ndarray
+    points: np.ndarray
+    hidden: np.ndarray | None = None
+    read_mask: Callable[[int, int], np.ndarray] | None = None
+    image_size: tuple[int, int] | None = None
+    origin: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Background:
+    """A photo with no labelled face. `ignore` holds (K, 4) boxes in which there may be faces."""
+
+    image: Path
+    ignore: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """The contents of one file or folder. `scheme` is None when it has backgrounds alone."""
+
+    path: Path
+    scheme: Scheme | None
+    samples: list[Sample]
+    backgrounds: list[Background] = field(default_factory=list)
