@@ -8,7 +8,8 @@ VIEW_COLUMNS = 8
 FRAME_BITS = 16  # Fixed point of crop coordinates.
 COORDINATE_LIMIT = 1 << 22  # Floats are clamped to this before they become fixed point; NaN becomes its negative.
 BLEND_BITS = 6  # Fixed point of bilinear weights.
-AVERAGE_FROM_STEP = 2  # A crop that steps over more source pixels than this averages 3x3 of them.
+# A crop that steps over more source pixels than these averages 2x2 or 3x3 bilinear taps.
+TWO_TAPS_STEP, THREE_TAPS_STEP = 2, 7
 
 ORIENTATIONS = 8
 MAGNITUDE_PLANE, LUMA_PLANE = 8, 9
@@ -19,7 +20,8 @@ FACE_PLANES = 7  # Normalised luma, two chromas, colour distance, hull distance,
 HULL_SIDES = 16
 HULL_BITS = 8  # Fixed point of the hull's normals and offsets.
 
-# Columns of a node. A leaf has the complement of its leaf number as its child.
+# Columns of a node. A leaf has the complement of its number as its child, and LEAF_THRESHOLD.
+LEAF_THRESHOLD = 256  # Above every difference of two bytes.
 NODE_OFFSET_A, NODE_OFFSET_B, NODE_THRESHOLD, NODE_CHILD = 0, 1, 2, 3
 
 # Columns of a vote. A leaf's votes are sorted by distance, and a weight of 0 ends them.

@@ -1,0 +1,70 @@
+"""How the CPU kernels are compiled, and the raw memory access that they share."""
+
+import logging
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import event, types
+from numba.extending import intrinsic
+
+from gpuforest.backend.constants import COORDINATE_LIMIT
+
+logger = logging.getLogger(__name__)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use. Kernels release the GIL, and the backend runs them on several threads."""
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # Numba found no folder that it may write its cache to.
+        return numba.njit(**options)(function)
+
+
+class _CompileNotice(event.Listener):
+    announced = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.announced and started.data["dispatcher"].py_func.__module__.startswith("gpuforest."):
+            self.announced = True
+            logger.warning("Compiling the CPU kernels. They are cached for later runs.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
+
+
+@intrinsic
+def flat(context: Any, array: Any) -> Any:
+    """A contiguous argument as a pointer: indexing it skips the check for negative indices."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.make_array(signature.args[0])(context, builder, arguments[0]).data
+
+    return (types.CPointer(array.dtype)(array), generate) if array.layout == "C" else None
+
+
+def _loader(bits: int) -> Any:
+    def load(context: Any, address: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            value = builder.load(builder.inttoptr(arguments[0], ir.IntType(bits).as_pointer()), align=1)
+            return value if bits == 64 else builder.zext(value, ir.IntType(64))
+
+        return types.int64(types.int64), generate
+
+    return intrinsic(load)
+
+
+load_byte, load_word = _loader(8), _loader(64)
+
+
+@kernel
+def fixed_point(value: float, bits: int) -> int:
+    limited = min(np.float64(value), COORDINATE_LIMIT) if value > -COORDINATE_LIMIT else -COORDINATE_LIMIT
+    return math.floor(limited * (1 << bits))
