@@ -1,20 +1,163 @@
 """Decoding image files, and viewing users' arrays as images."""
 
+import threading
+from functools import cache
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
-from PIL import Image, ImageOps
+import pi_heif
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+
+from gpuforest.errors import InputError
+
+MAX_PIXELS = 300_000_000
+
+# Pillow lists these, but only names them, or hands them to another program.
+_NOT_DECODED = frozenset({"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"})
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_FLOAT_SLACK = 0.5 / 255
+
+
+class _PillowSettings:
+    """Pillow's pixel limit and its leniency to cut files are global. Ours hold only while we decode."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._readers = 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._readers:
+                self._theirs = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES
+                Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = MAX_PIXELS, False
+            self._readers += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._readers -= 1
+            if not self._readers:
+                Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = self._theirs
+
+
+_pillow_settings = _PillowSettings()
+
+
+@cache
+def _formats() -> tuple[str, ...]:
+    Image.preinit()  # The common formats are then tried first.
+    pi_heif.register_heif_opener()
+    Image.init()
+    return tuple(name for name in Image.ID if name not in _NOT_DECODED)
+
+
+@cache
+def image_suffixes() -> frozenset[str]:
+    """The lower-case extension, with its dot, of every kind of file that `read_image` decodes."""
+    formats = {*_formats(), "MPO"}  # The JPEG reader opens MPO files.
+    return frozenset(suffix for suffix, name in Image.registered_extensions().items() if name in formats)
 
 
 def read_image(path: str | PathLike[str]) -> np.ndarray:
-    """The upright photo as (H, W, 3) uint8 RGB."""
-    with Image.open(path) as image:
-        return np.asarray(ImageOps.exif_transpose(image).convert("RGB"))
+    """The upright photo as (H, W, 3) uint8 RGB, which may be read-only."""
+    try:
+        with _pillow_settings, Path(path).open("rb") as file:
+            if not file.peek(1):
+                raise InputError("the file is empty")
+            image = Image.open(file, formats=_formats())
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            return _pixels(image)
+    except Image.DecompressionBombError:
+        reason = f"the image is over the limit of {MAX_PIXELS // 10**6} megapixels"
+    except UnidentifiedImageError:
+        reason = "not an image in a known format"
+    except MemoryError:
+        raise
+    except Exception as error:  # Pillow's readers raise a dozen kinds of error on damaged files.
+        reason = getattr(error, "strerror", None) or str(error)
+    raise InputError(f"{path}: {reason}")
 
 
 def as_image(image: Any, color: str = "rgb") -> np.ndarray:
-    """A path or a host array as (H, W, 3) uint8 RGB. Arrays of uint8 are viewed, not copied."""
+    """A path, a Pillow image or a host array as (H, W, 3) uint8 RGB. Arrays of uint8 are viewed, not copied.
+
+    `color` is the channel order of arrays. Alpha is dropped, uint16 spans 0 to 65535, and floats span 0 to 1.
+    """
+    if color not in ("rgb", "bgr"):
+        raise InputError(f"color must be 'rgb' or 'bgr', not {color!r}")
     if isinstance(image, str | PathLike):
         return read_image(image)
-    return image[..., ::-1] if color == "bgr" else image
+    if isinstance(image, Image.Image):
+        return _pixels(image)
+    array = _host_array(image)
+    shape = array.shape
+    if array.ndim == 2:
+        array = array[..., None]
+    if array.ndim != 3 or not 1 <= array.shape[2] <= 4 or not array.size:
+        hint = "; move the channels to the last axis" if len(shape) == 3 and shape[0] in (1, 3, 4) else ""
+        raise InputError(f"an image must be (H, W) or (H, W, 1 to 4), and not empty; got {shape}{hint}")
+    if array.shape[2] < 3:
+        return np.broadcast_to(_eight_bits(array[..., :1]), (*shape[:2], 3))
+    return _eight_bits(array[..., 2::-1] if color == "bgr" else array[..., :3])
+
+
+def write_image(path: Path, image: np.ndarray) -> None:
+    """Save (H, W) or RGB (H, W, 3) uint8 pixels, in the format that the extension names."""
+    pixels = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+    done, encoded = cv2.imencode(path.suffix, pixels)
+    if not done:
+        raise InputError(f"{path}: this format cannot hold {image.shape[1]}x{image.shape[0]} pixels")
+    path.write_bytes(encoded.data)
+
+
+def _pixels(image: Image.Image) -> np.ndarray:
+    image.load()
+    # ImageOps.exif_transpose also writes the tags back, which fails on the odd ones that cameras leave.
+    turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    if turn is not None:
+        image = image.transpose(turn)
+    if image.mode == "I":
+        low, high = image.getextrema()
+        if low < 0 or high > 65535:  # type: ignore[operator]
+            raise InputError(f"its values run from {low} to {high}, past the range of 16 bits")
+        image = image.convert("I;16")
+    if image.mode in ("P", "PA"):
+        image = image.convert("RGBA")
+    elif image.mode not in ("RGB", "RGBA", "F") and not image.mode.startswith("I;16"):
+        image = image.convert("RGB")
+    return as_image(np.asarray(image))
+
+
+def _host_array(image: Any) -> np.ndarray:
+    if isinstance(image, np.ndarray):
+        return np.asarray(image)
+    if not hasattr(image, "__dlpack__"):
+        raise InputError(f"an image must be a path or an array, not {type(image).__name__}")
+    try:
+        return np.from_dlpack(image)
+    except (BufferError, RuntimeError, TypeError) as error:
+        raise InputError(f"this {type(image).__name__} cannot be read as a host array: {error}") from None
+
+
+def _eight_bits(array: np.ndarray) -> np.ndarray:
+    if array.dtype == np.uint8:
+        return array
+    if array.dtype.kind == "u" and array.itemsize == 2:
+        return (array >> 8).astype(np.uint8)
+    if array.dtype.kind != "f":
+        raise InputError(f"an image must be uint8, uint16 or float, not {array.dtype}")
+    low, high = array.min(), array.max()
+    if not (low > -_FLOAT_SLACK and high < 1 + _FLOAT_SLACK):
+        raise InputError(f"a float image must lie within 0 to 1; this one runs from {low:g} to {high:g}")
+    return np.rint(array * np.float32(255)).astype(np.uint8)
