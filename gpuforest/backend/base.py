@@ -74,6 +74,10 @@ class Backend(ABC):
         table[:, constants.VIEW_LEFT :] = windows
         return Views(table, stack)
 
+    def product_by_part(self, inputs: Array, weights: Array) -> Array:
+        """(F, P, K) inputs times (P, K, N) weights, which differ for each part, as a contiguous (F, P, N)."""
+        return self.xp.ascontiguousarray((inputs.swapaxes(0, 1) @ weights).swapaxes(0, 1))
+
     def crop(self, views: Views, frames: Array, height: int, width: int, channels: int) -> Array:
         """(F, channels, height, width) uint8: luma, then two chromas when `channels` is 3.
 

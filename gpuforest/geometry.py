@@ -1,0 +1,82 @@
+"""Where a face is. Points are complex numbers, so that a similarity is `step * z + origin`.
+
+Face units put the mean shape in a box of side 1 about 0. A *pose* is the (step, origin) that takes face
+units to image pixels, and a *frame* is the pair that takes a crop's pixels there.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuforest.arrays import Array, as_complex, as_pairs
+
+
+def place(similarities: Array, points: Array) -> Array:
+    """(F, L): (F, L) or (L,) points taken through (F, 2) similarities."""
+    return similarities[:, :1] * points + similarities[:, 1:]
+
+
+def unplace(similarities: Array, points: Array) -> Array:
+    return (points - similarities[:, 1:]) / similarities[:, :1]
+
+
+def pose_fitter(mean_shape: np.ndarray) -> np.ndarray:
+    """(L, 2) complex64 such that `points @ fitter` is the least-squares pose of those points."""
+    centred = mean_shape.astype(np.complex128) - mean_shape.mean()
+    step = centred.conj() / np.vdot(centred, centred).real
+    return np.stack([step, 1 / len(step) - mean_shape.mean() * step], axis=1).astype(np.complex64)
+
+
+def box_poses(boxes: Array, xp: Any = np) -> Array:
+    """(F, 2) upright poses of squares with the centres and areas of (F, 4) boxes."""
+    corners = as_complex(boxes.reshape(-1, 2, 2))
+    diagonal = corners[:, 1] - corners[:, 0]
+    side = xp.sqrt(diagonal.real * diagonal.imag).astype(np.complex64)
+    return xp.stack([side, corners[:, 0] + diagonal / 2], axis=1)
+
+
+def pose_boxes(poses: Array, xp: Any = np) -> Array:
+    """(F, 4) upright squares with the centres and sizes of the poses."""
+    half = xp.abs(poses[:, 0]) * (0.5 + 0.5j)
+    return as_pairs(xp.stack([poses[:, 1] - half, poses[:, 1] + half], axis=1)).reshape(-1, 4)
+
+
+def affine_matrices(similarities: Array, xp: Any = np) -> Array:
+    """(F, 2, 3) float32, as OpenCV writes similarities."""
+    step, origin = similarities[:, 0], similarities[:, 1]
+    entries = [step.real, -step.imag, origin.real, step.imag, step.real, origin.imag]
+    return xp.stack(entries, axis=1).reshape(-1, 2, 3)
+
+
+def square_grid(side: int, spacing: float = 1) -> np.ndarray:
+    """(side * side,) complex64 points about 0, row by row."""
+    steps = (np.arange(side) - (side - 1) / 2) * spacing
+    return (steps + 1j * steps[:, None]).ravel().astype(np.complex64)
+
+
+@dataclass(frozen=True)
+class Crop:
+    """A square of `size` pixels in which a face is `face` pixels wide, and `lift` faces below the middle."""
+
+    size: int
+    face: float
+    lift: float = 0.0
+
+    @property
+    def centre(self) -> complex:
+        return (self.size - 1) / 2 * (1 + 1j) + 1j * self.lift * self.face
+
+    def to_pixels(self, units: Array) -> Array:
+        return units * self.face + self.centre
+
+    def to_units(self, pixels: Array) -> Array:
+        return (pixels - self.centre) / self.face
+
+    def framer(self) -> np.ndarray:
+        """(2, 2) complex64 such that `poses @ framer` are the crop's frames."""
+        return np.array([[1 / self.face, -self.centre / self.face], [0, 1]], np.complex64)
+
+    def shrunk(self, factor: int) -> "Crop":
+        """The same view, in cells of `factor` by `factor` pixels."""
+        return Crop(self.size // factor, self.face / factor, self.lift)

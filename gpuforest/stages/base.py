@@ -1,0 +1,103 @@
+"""What every stage takes and gives."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gpuforest.arrays import Array
+from gpuforest.backend import Backend, Views
+from gpuforest.errors import ModelFileError
+from gpuforest.geometry import pose_fitter
+from gpuforest.schemes import Scheme
+from gpuforest.settings import Section
+from gpuforest.weights import dequantise
+
+
+@dataclass
+class Mask:
+    """(F, S, S) float32 chances of visible face, and the (F, 2) frames of those crops."""
+
+    values: Array
+    frames: Array
+
+
+@dataclass
+class FaceBatch:
+    """Faces on their way through the stages. Each stage fills in or improves some fields.
+
+    poses: (F, 2) complex64, of the points once there are any, and of the boxes before.
+    points: (F, L) complex64 in the source image.
+    planes: (F, P, S, S) uint8 that the forest read, in the frame of `mask`.
+    vote_mass: (F, L, 2) float32 weight of the forest's votes near each point, before and after the mask's gate.
+    trunk_mask, trunk_visibility: GlomFace's own opinions; the latter is (F, L) log-odds.
+    """
+
+    views: Views
+    poses: Array
+    points: Array = None
+    scores: Array = None
+    visibility: Array = None
+    mask: Mask | None = None
+    planes: Array = None
+    vote_mass: Array = None
+    trunk_mask: Mask | None = None
+    trunk_visibility: Array = None
+
+
+class Stage(ABC):
+    """A step of a model. It is built from plain host arrays, which are all that a model file keeps of it."""
+
+    kind: ClassVar[str]
+    settings_type: ClassVar[type[Section]]
+    face_bytes: int
+    """About how much memory one face needs here, from which the size of a chunk follows."""
+
+    def __init__(self, settings: Any, arrays: Mapping[str, np.ndarray], scheme: Scheme, backend: Backend) -> None:
+        self.settings, self.arrays, self.scheme, self.backend = settings, dict(arrays), scheme, backend
+        self.xp = backend.xp
+        self.mean_shape = self.checked("mean_shape", np.complex64, (len(scheme),))
+        self.fitter = backend.upload(pose_fitter(self.mean_shape))
+        self.prepare()
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Check the arrays, and put what `apply` needs on the device."""
+
+    @abstractmethod
+    def apply(self, faces: FaceBatch) -> None: ...
+
+    def move(self, faces: FaceBatch, points: Array) -> None:
+        faces.points, faces.poses = points, points @ self.fitter
+
+    def weights(self) -> dict[str, Array]:
+        """The networks' weights, as float32 on the device."""
+        return {
+            name: self.backend.upload(array.astype(np.float32, copy=False))
+            for name, array in dequantise(self.arrays).items()
+            if name.endswith((".weight", ".bias"))
+        }
+
+    def checked(
+        self, name: str, dtype: type, shape: tuple[int | None, ...], limits: tuple[float, float] | None = None
+    ) -> np.ndarray:
+        """A stored array, which must have this type, this shape (None is any length) and values within limits."""
+        array = self.arrays.get(name)
+        if array is None:
+            raise ModelFileError(f"its {self.kind} stage has no array {name!r}")
+        fits = array.ndim == len(shape) and all(want in (None, got) for want, got in zip(shape, array.shape, strict=True))
+        if array.dtype != dtype or not fits:
+            raise ModelFileError(
+                f"{self.kind}.{name} is {array.dtype} {array.shape}; expected {np.dtype(dtype)} {shape}"
+            )
+        if limits and array.size and not limits[0] <= array.min() <= array.max() <= limits[1]:
+            raise ModelFileError(
+                f"{self.kind}.{name} runs from {array.min()} to {array.max()}; expected {limits[0]} to {limits[1]}"
+            )
+        return array
+
+
+def sigmoid(logits: Array, xp: Any) -> Array:
+    return 0.5 + 0.5 * xp.tanh(0.5 * logits)

@@ -1,0 +1,169 @@
+"""GlomFace's forward pass, written once for PyTorch, NumPy and CuPy.
+
+Maps are (faces, rows, columns, channels) and tokens are (faces, points, width). Shapes are in face units.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Protocol
+
+import numpy as np
+
+from gpuforest.arrays import Array, as_pairs
+from gpuforest.geometry import Crop, square_grid
+from gpuforest.schemes import Scheme
+from gpuforest.settings import GlomfaceSettings
+from gpuforest.stages.glomface.hierarchy import POINT, part_levels
+
+LIFT = 0.1
+TRUNK_STRIDE = 4
+SHAPE_GAIN = 8.0  # Brings a point's distance from the mean shape to about 1.
+STEP_GAIN = 0.05
+
+
+class Primitives(Protocol):
+    """What differs between training and inference. Layers are found, or made, by name."""
+
+    xp: Any
+
+    def constant(self, array: np.ndarray) -> Array: ...
+
+    def convolve(self, name: str, maps: Array, width: int, size: int, stride: int = 1, padding: int = 0) -> Array:
+        """Convolution and batch norm."""
+
+    def dense(self, name: str, inputs: Array, width: int, gain: float = 1.0) -> Array:
+        """One affine layer over the last axis. `gain` scales its first weights."""
+
+    def dense_by_part(self, name: str, inputs: Array, width: int, gain: float = 1.0) -> Array:
+        """An affine layer over (faces, parts, inputs), with its own weights for each part."""
+
+    def offset(self, name: str, tokens: Array) -> Array:
+        """Add a learnt vector to each token."""
+
+    def relu(self, values: Array) -> Array:
+        """It may overwrite `values`."""
+
+    def attend(self, tokens: Array, narrow: int, allowed: Array) -> Array:
+        """Softmax attention between the pairs where `allowed` is 1 (all, if None).
+
+        Each token is a query and a key, both `narrow` wide, and then a value.
+        """
+
+    def add_enlarged(self, fine: Array, coarse: Array) -> Array:
+        """The sum of two maps, where each coarse cell covers 2x2 fine ones."""
+
+    def sample(self, maps: Array, positions: Array) -> Array:
+        """(F, N, C) bilinear reads at (F, N, 2) x, y. No gradient reaches the positions."""
+
+
+@dataclass
+class Outputs:
+    """shapes: (F, L, 2) after each iteration. visibility: (F, L), and mask: (F, S/4, S/4), are log-odds."""
+
+    shapes: list[Array]
+    visibility: Array
+    mask: Array
+
+
+class Network:
+    def __init__(self, settings: GlomfaceSettings, scheme: Scheme, mean_shape: np.ndarray, ops: Primitives) -> None:
+        self.settings, self.ops, self.xp = settings, ops, ops.xp
+        self.crop = Crop(settings.size, settings.face_size, LIFT)
+        self.mean_shape = ops.constant(as_pairs(mean_shape))
+        owners = part_levels(scheme, mean_shape, settings.levels)
+        face, points = np.zeros(len(scheme), int), np.arange(len(scheme))
+        self.attention_masks = [*(ops.constant(owner == owner[:, None]) for owner in reversed(owners.values())), None]
+        self.descent = []
+        for (_, above), (level, owner) in pairwise([(None, face), *owners.items(), (POINT, points)]):
+            members, wholes = (np.eye(part.max() + 1)[part].T for part in (owner, above))
+            parents = (members @ wholes.T > 0).astype(float)
+            matrices = (parents, members / members.sum(1, keepdims=True), parents @ (wholes / wholes.sum(1, keepdims=True)))
+            self.descent.append((level, *map(ops.constant, matrices)))
+        if settings.trunk:
+            self.sampled = self.crop.shrunk(TRUNK_STRIDE)
+            patch = square_grid(2, (settings.patch_size or 12) / 2 / TRUNK_STRIDE)
+        else:
+            self.sampled = self.crop
+            patch = square_grid(settings.patch_size or (42 if len(scheme) > 29 else 46))
+        self.patch = ops.constant(as_pairs(patch + self.sampled.centre))
+
+    def __call__(self, crops: Array) -> Outputs:
+        """`crops` is (F, S, S, 3) luma and chromas, from 0 to 255."""
+        ops, settings = self.ops, self.settings
+        pixels = (crops - 128.0) * (1 / 64)
+        maps, mask = self._trunk(pixels) if settings.trunk else (pixels, None)
+        shape, memory, shapes = self.mean_shape + self.xp.zeros_like(crops[:, :1, 0, :1]), None, []
+        for _ in range(settings.iterations):
+            tokens = self._part_whole(self._patch_tokens(maps, shape), shape)
+            memory = self._remember(tokens, memory)
+            outputs = ops.dense_by_part("head", self._whole_part(tokens, memory), 3, gain=0.1)
+            shape = shape + STEP_GAIN * outputs[..., :2]
+            shapes.append(shape)
+        return Outputs(shapes, outputs[..., 2], mask)
+
+    def _trunk(self, pixels: Array) -> tuple[Array, Array]:
+        """Maps at a quarter of the crop's size that have seen the whole face, and a mask read from them."""
+        ops, widths = self.ops, self.settings.trunk
+
+        def refine(name: str, maps: Array) -> Array:
+            return ops.relu(ops.convolve(name, maps, maps.shape[-1], 3, padding=1) + maps)
+
+        maps, skips = ops.relu(ops.convolve("stem", pixels, widths[0], 4, 2, 1)), []
+        for depth, width in enumerate(widths[1:]):
+            maps = refine(f"down{depth}", ops.relu(ops.convolve(f"halve{depth}", maps, width, 3, 2, 1)))
+            skips.append(maps)
+        maps = refine("bottom", skips.pop())
+        for depth, skip in reversed(list(enumerate(skips))):
+            maps = refine(f"up{depth}", ops.add_enlarged(skip, ops.convolve(f"narrow{depth}", maps, skip.shape[-1], 1)))
+        return maps, ops.dense("mask", maps, 1)[..., 0]
+
+    def _patch_tokens(self, maps: Array, shape: Array) -> Array:
+        """(F, L, tokens, width) features of the patch at each point."""
+        ops, (faces, points) = self.ops, shape.shape[:2]
+        positions = shape[:, :, None] * self.sampled.face + self.patch
+        patches = ops.sample(maps, positions.reshape(faces, -1, 2))
+        if not self.settings.trunk:
+            side = round(len(self.patch) ** 0.5)
+            patches = patches.reshape(faces * points, side, side, -1)
+            for size, width in zip((7, 5, 3), self.settings.patch_channels, strict=True):
+                patches = ops.relu(ops.convolve(f"patch{size}", patches, width, size))
+                side = patches.shape[1] // 2
+                cells = patches[:, : 2 * side, : 2 * side].reshape(-1, side, 2, side, 2, width)
+                patches = self.xp.amax(cells, (2, 4))
+        return patches.reshape(faces, points, -1, patches.shape[-1])
+
+    def _attend(self, name: str, tokens: Array, allowed: Array = None) -> Array:
+        """Single-head self-attention, with keys a quarter as wide as the tokens."""
+        width = tokens.shape[-1]
+        narrow = max(width // 4, 2)
+        return self.ops.attend(self.ops.dense(name, tokens, 2 * narrow + width, gain=0.3), narrow, allowed)
+
+    def _part_whole(self, patches: Array, shape: Array) -> Array:
+        """One token for each point, which has attended to its patch and then to ever larger parts."""
+        ops, settings = self.ops, self.settings
+        if settings.part_whole:
+            patches = patches + self._attend("attend_patch", patches)
+        where = (shape - self.mean_shape) * SHAPE_GAIN
+        tokens = ops.dense("token", patches.reshape(*shape.shape[:2], -1), settings.width)
+        tokens = ops.relu(ops.offset("identity", tokens + ops.dense("where", where, settings.width, gain=0.3)))
+        if not settings.part_whole:
+            return tokens
+        for level, mask in enumerate(self.attention_masks):
+            attended = self._attend(f"attend{level}", tokens, mask)
+            tokens = tokens + attended if settings.residual else attended
+        return tokens
+
+    def _remember(self, tokens: Array, memory: Array) -> Array:
+        whole = self.ops.dense("whole", tokens.reshape(len(tokens), -1), self.settings.memory, gain=0.5)
+        if memory is not None:
+            whole = whole + self.ops.dense("recur", memory, self.settings.memory, gain=0.5)
+        return self.xp.tanh(whole)
+
+    def _whole_part(self, tokens: Array, memory: Array) -> Array:
+        """Each part's code, from the code of its whole, its own tokens and those of its siblings."""
+        code = memory[:, None]
+        for level, parents, own, siblings in self.descent:
+            inputs = [parents @ code, tokens] if level == POINT else [parents @ code, own @ tokens, siblings @ tokens]
+            joined = self.xp.concatenate(inputs, axis=-1)
+            code = self.ops.relu(self.ops.dense_by_part(f"part{level}", joined, self.settings.part_widths[level]))
+        return code

@@ -1,0 +1,1 @@
+"""Augmentation, the trainer of each stage, and the training run."""

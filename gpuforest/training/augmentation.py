@@ -1,0 +1,176 @@
+"""Fresh training examples: faces mirrored, turned, covered and degraded, with labels that follow exactly."""
+
+import cmath
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import cv2
+import numpy as np
+
+from gpuforest.geometry import Crop, pose_fitter
+from gpuforest.settings import AugmentSettings
+from gpuforest.training.corpus import Corpus, Portrait
+from gpuforest.training.occluders import Occluder, Occluders, Random
+from gpuforest.training.shapes import draw_outline, outline_growth
+
+OUTLINE_TRUST = 64  # Of 255: a face without a mask is seldom covered, but it may be.
+FOREHEAD = -0.27j  # From the brows to the hairline, in face units.
+JAW_INSET = 0.1  # The jaw lies on the mask's edge, so its visibility is read this share nearer the middle.
+LEVELS = np.arange(256, dtype=np.float32)[:, None] / 255
+
+
+@dataclass(frozen=True)
+class Examples:
+    """N augmented faces in square pictures, with the fields of `Portrait` in the pictures' pixels.
+
+    masks: (N, S, S) uint8 visible face. Where `has_mask` is False it is the points' outline, less occluders.
+    mask_trust: (N, S, S) uint8 weight of each pixel of `masks`.
+    covers: (N, S, S) uint8, 255 under pasted occluders.
+    """
+
+    images: np.ndarray
+    masks: np.ndarray
+    mask_trust: np.ndarray
+    covers: np.ndarray
+    has_mask: np.ndarray
+    points: np.ndarray
+    trust: np.ndarray
+    flags: np.ndarray
+    poses: np.ndarray
+    boxes: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def visibility(self, points: np.ndarray, jaw: Sequence[int], outlines: bool = False) -> np.ndarray:
+        """(N, L) int8 labels: 1 visible, 0 hidden, -1 unknown. `points` stand in where there is no position.
+
+        With `outlines`, faces with neither mask nor flags count as uncovered but for what was pasted.
+        """
+        places = np.where(self.trust > 0, self.points, points)
+        inset = places.copy()
+        inset[:, list(jaw)] += JAW_INSET * (self.poses[:, 1:] - places[:, list(jaw)])
+
+        def read(layers: np.ndarray, at: np.ndarray) -> np.ndarray:
+            rows, columns = (np.rint(np.clip(part, 0, layers.shape[1] - 1)).astype(int) for part in (at.imag, at.real))
+            return layers[np.arange(len(self))[:, None], rows, columns] >= 128
+
+        unflagged = np.where(self.has_mask[:, None], read(self.masks, inset), 1 if outlines else -1)
+        labels = np.where(self.flags >= 0, self.flags, unflagged)
+        return np.where(read(self.covers, places), 0, labels).astype(np.int8)
+
+
+def jitter(random: Random, count: int, shift: float, scale: float, roll: float) -> np.ndarray:
+    """(count, 2) random similarities in face units, with these standard deviations (`roll` in degrees)."""
+    noise = np.clip(random.standard_normal((4, count)), -2.7, 2.7)
+    step = np.exp(scale * noise[0] + 1j * np.radians(roll) * noise[1])
+    return np.stack([step, shift * (noise[2] + 1j * noise[3])], axis=1).astype(np.complex64)
+
+
+def compose(outer: np.ndarray, inner: np.ndarray) -> np.ndarray:
+    """(N, 2) similarities that apply `inner`, then `outer`."""
+    return np.stack([outer[:, 0] * inner[:, 0], outer[:, 0] * inner[:, 1] + outer[:, 1]], axis=1)
+
+
+class Augmenter:
+    def __init__(self, corpus: Corpus, settings: AugmentSettings, cut_outs: dict[str, list[np.ndarray]]) -> None:
+        self.settings = settings
+        self.mirror = list(corpus.scheme.mirror or ()) if settings.mirror else []
+        self.fitter = pose_fitter(corpus.mean_shape)
+        self.growth = outline_growth(corpus.mean_shape)
+        self.occluders = Occluders(corpus, cut_outs) if settings.occlusion else None
+
+    def examples(
+        self, faces: Sequence[Portrait], crop: Crop, views: np.ndarray, random: Random, plain: bool = False
+    ) -> Examples:
+        """Show each face in `crop`, as if its pose were `views`. `plain` leaves the faces as they are."""
+        made = [self._example(face, crop, view, random, plain) for face, view in zip(faces, views, strict=True)]
+        return Examples(*(np.stack([row[column] for row in made]) for column in range(len(fields(Examples)))))
+
+    def _example(self, face: Portrait, crop: Crop, view: np.ndarray, random: Random, plain: bool) -> tuple:
+        mirrored = not plain and bool(self.mirror) and random.random() < 0.5
+        stretch = 0 if plain else complex(*random.normal(0, self.settings.stretch / 2, 2))
+        # Any affine map is a z + b conj(z) + c, and its mirror image is minus its conjugate.
+        scale = crop.face / complex(view[0])
+        a, b = scale, stretch * scale.conjugate()
+        if mirrored:
+            a, b = -b.conjugate(), -a.conjugate()
+        c = crop.centre - a * complex(view[1]) - b * complex(view[1]).conjugate()
+        matrix = np.array([[(a + b).real, (b - a).imag, c.real], [(a + b).imag, (a - b).real, c.imag]])
+
+        def warp(layer: np.ndarray) -> np.ndarray:
+            return cv2.warpAffine(layer, matrix, (crop.size, crop.size), borderMode=cv2.BORDER_REPLICATE)
+
+        order = self.mirror if mirrored else slice(None)
+        points = (a * face.points + b * face.points.conj() + c)[order]
+        pose = points @ self.fitter
+        box = np.array([face.box[0] * abs(scale), a * face.box[1] + b * face.box[1].conj() + c], np.complex64)
+        image, cover = warp(face.image), np.zeros((crop.size, crop.size), np.uint8)
+        mask, trust = (warp(face.mask), cover + 255) if face.mask is not None else self._outline(face, points, pose, crop)
+        if not plain:
+            grey = random.random() < self.settings.grey
+            chance = self.settings.occlusion
+            while self.occluders and random.random() < chance:
+                occluder = self.occluders.draw((points - pose[1]) / pose[0], random)
+                image, cover = _paste(image, cover, occluder, pose, random)
+                grey, chance = grey or occluder.grey, chance * 0.4
+            image = self._degrade(image, grey or _is_grey(face.image), random)
+            mask, trust = cv2.subtract(mask, cover), cv2.max(trust, cover)
+        labels = (points, face.trust[order], face.flags[order], pose, box)
+        return image, mask, trust, cover, face.mask is not None, *labels
+
+    def _outline(self, face: Portrait, points: np.ndarray, pose: np.ndarray, crop: Crop) -> tuple[np.ndarray, ...]:
+        """A guess at the mask, and how far to trust it: never on the forehead, where hair may be."""
+        mask = draw_outline(points, crop.size, self.growth, FOREHEAD * pose[0])
+        if face.trust.min() == 0 or (face.flags == 0).any():
+            return mask, np.zeros_like(mask)
+        sure = draw_outline(points, crop.size, self.growth) | ~draw_outline(
+            points, crop.size, self.growth, 2.2 * FOREHEAD * pose[0]
+        )
+        return mask, sure & OUTLINE_TRUST
+
+    def _degrade(self, image: np.ndarray, grey: bool, random: Random) -> np.ndarray:
+        settings, size = self.settings, len(image)
+        if strength := settings.exposure:
+            gamma, gain, floor = random.normal(0, strength * np.array([0.3, 0.18, 0.05]))
+            cast = np.exp(gain + random.normal(0, 0.05 * strength, 3))
+            table = np.clip(255 * (floor + (1 - floor) * LEVELS ** np.exp(gamma) * cast), 0, 255)
+            image = cv2.LUT(image, table.astype(np.uint8)[None])
+            if random.random() < 0.3:  # Uneven light.
+                light = np.clip(random.normal(128, 35 * strength, (3, 3, 1)), 30, 255).astype(np.uint8)
+                image = cv2.multiply(image, cv2.resize(light.repeat(3, axis=2), (size, size)), scale=1 / 128)
+        if random.random() < settings.low_resolution:
+            small = max(int(size * random.uniform(0.28, 0.7)), 1)
+            image = cv2.resize(cv2.resize(image, (small, small), interpolation=cv2.INTER_AREA), (size, size))
+        elif random.random() < settings.blur:
+            image = cv2.GaussianBlur(image, (7, 7), random.uniform(0.4, 1.5), sigmaY=random.uniform(0.4, 1.5))
+        if random.random() < settings.noise:
+            grain = np.frombuffer(random.bytes(image.size), np.uint8).reshape(image.shape)
+            amount = random.uniform(0.02, 0.12)
+            image = cv2.addWeighted(image, 1, grain, amount, -127.5 * amount)
+        return cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB) if grey else image
+
+
+def _is_grey(image: np.ndarray) -> bool:
+    row = image[len(image) // 2]
+    return row[:, 0].tobytes() == row[:, 2].tobytes()
+
+
+def _paste(
+    image: np.ndarray, cover: np.ndarray, occluder: Occluder, pose: np.ndarray, random: Random
+) -> tuple[np.ndarray, np.ndarray]:
+    size = len(image)
+    layer = cv2.warpAffine(occluder.picture, occluder.matrix(pose), (size, size))
+    alpha = cv2.extractChannel(layer, 3)
+    gains = np.exp(random.normal(-0.1, 0.2) + random.normal(0, 0.04, 3))
+    if occluder.skin:  # One's own hand has the colour of one's face, and is lit like it.
+        own, middle = np.array(cv2.mean(occluder.picture)), slice(2 * size // 5, 3 * size // 5)
+        skin = np.array(cv2.mean(image[middle, middle])[:3])
+        gains = gains**0.6 * ((skin + 8) / (255 * own[:3] / own[3] + 8)) ** random.uniform(0.6, 1)
+    shade = alpha
+    if random.random() < 0.5:  # Real things cast shadows.
+        offset = cmath.rect(random.uniform(0, 0.04 * size), random.uniform(0, np.pi))
+        shadow = cv2.blur(np.roll(alpha, (int(offset.imag), int(offset.real)), (0, 1)), (7, 7))
+        shade = cv2.max(alpha, cv2.convertScaleAbs(shadow, alpha=random.uniform(0.2, 0.6)))
+    behind = cv2.multiply(image, cv2.cvtColor(~shade, cv2.COLOR_GRAY2RGB), scale=1 / 255)
+    return cv2.add(behind, cv2.transform(layer, np.c_[np.diag(gains), np.zeros(3)])), cv2.max(cover, alpha)

@@ -1,0 +1,74 @@
+"""What the trainer of each stage works with."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from gpuforest.backend import Backend, Views
+from gpuforest.io.atomic import atomic_write
+from gpuforest.stages.base import Stage
+from gpuforest.training.augmentation import Augmenter
+from gpuforest.training.corpus import Corpus, Portrait
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass
+class Job:
+    """`stages` are those trained so far, `start` is the stage being adapted, and `folder` holds checkpoints."""
+
+    backend: Backend
+    corpus: Corpus
+    augmenter: Augmenter
+    seed: int
+    folder: Path
+    stages: list[Stage] = field(default_factory=list)
+    start: Stage | None = None
+
+    def random(self, *keys: str | int) -> np.random.Generator:
+        """A stream of its own for each piece of work, so that a resumed run draws what an unbroken one does."""
+        numbers = [zlib.crc32(key.encode()) if isinstance(key, str) else key for key in keys]
+        return np.random.default_rng([self.seed, len(numbers), *numbers])
+
+    def draw(self, count: int, chances: np.ndarray, random: np.random.Generator) -> list[Portrait]:
+        """Training faces in random order, each as often as its chance says, give or take one."""
+        marks = (np.arange(count) + random.random()) / count
+        order = random.permutation(len(chances))
+        picks = order[np.minimum(np.searchsorted(np.cumsum(chances[order]), marks, side="right"), len(chances) - 1)]
+        return [self.corpus.training[index] for index in random.permutation(picks)]
+
+    def checking_faces(self) -> list[Portrait]:
+        """The validation slice, or some training faces when nothing was held out."""
+        return self.corpus.validation or self.corpus.training[:: len(self.corpus.training) // 300 + 1]
+
+    def view(self, images: np.ndarray) -> Views:
+        """Views of a host stack of (N, H, W, 3) pictures, or of (N, H, W) grey ones."""
+        xp, (count, height, width) = self.backend.xp, images.shape[:3]
+        stack = self.backend.upload(images)
+        if stack.ndim == 3:
+            stack = xp.broadcast_to(stack[..., None], (*stack.shape, 3))
+        whole = self.backend.upload(np.tile(np.array([0, 0, width - 1, height - 1], np.int64), (count, 1)))
+        return self.backend.view_stack(stack, xp.arange(count, dtype=np.int64), whole)
+
+    def save(self, name: str, arrays: Arrays) -> Arrays:
+        with atomic_write(self.folder / f"{name}.npz") as file:
+            np.savez(file, **arrays)  # type: ignore[arg-type]
+        return arrays
+
+    def saved(self, name: str) -> Arrays | None:
+        path = self.folder / f"{name}.npz"
+        if not path.exists():
+            return None
+        with np.load(path) as archive:
+            return dict(archive)
+
+
+def poses_of(faces: Sequence[Portrait]) -> np.ndarray:
+    return np.array([face.pose for face in faces])
+
+
+def spans(count: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]

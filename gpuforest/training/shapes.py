@@ -1,0 +1,78 @@
+"""The statistics of labelled shapes: their mean, and what is likely for points without a label."""
+
+import cv2
+import numpy as np
+
+from gpuforest.arrays import as_complex, as_pairs
+from gpuforest.errors import InputError
+from gpuforest.geometry import pose_fitter, unplace
+from gpuforest.schemes import Scheme
+
+LABEL_NOISE = 0.015  # In face units.
+FACE_AREA = 0.62  # Of a face's outline from brows to chin, in face units.
+
+
+def mean_shape(points: np.ndarray, boxes: np.ndarray, scheme: Scheme) -> np.ndarray:
+    """(L,) complex64 in face units, from (F, L) points (NaN where missing) and the poses of their boxes."""
+    if never := [scheme.names[index] for index in np.flatnonzero(np.isnan(points).all(axis=0))]:
+        raise InputError(f"no training face has a position for {', '.join(never[:5])}")
+    mean = np.nanmean(unplace(boxes, points), axis=0)
+    if scheme.mirror:
+        mean = (mean - mean[list(scheme.mirror)].conj()) / 2
+    return mean.astype(np.complex64)
+
+
+class ShapePrior:
+    """A Gaussian over shapes, which fills in the points that a face's labels leave out."""
+
+    def __init__(self, mean: np.ndarray, points: np.ndarray) -> None:
+        self.mean = mean
+        known = (~np.isnan(points)).sum(axis=1)
+        fullest = points[known >= max(np.median(known), 2)][:3000]
+        deviations = np.nan_to_num([self._in_units(shape)[1] - mean for shape in fullest]).astype(np.complex64)
+        # A pose fitted to a few points is itself uncertain.
+        poses = 0.1 * np.array([mean, 1j * mean, np.ones_like(mean), 1j * np.ones_like(mean)])
+        shapes, poses = (as_pairs(rows).reshape(len(rows), -1).astype(np.float64) for rows in (deviations, poses))
+        self.covariance = shapes.T @ shapes / len(shapes) + poses.T @ poses
+
+    def _in_units(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        known = ~np.isnan(points)
+        pose = points[known] @ pose_fitter(self.mean[known])
+        return pose, (points - pose[1]) / pose[0]
+
+    def complete(self, points: np.ndarray) -> np.ndarray:
+        """(L,) points, with each NaN replaced by its likeliest position."""
+        missing = np.isnan(points)
+        if not missing.any():
+            return points
+        pose, units = self._in_units(points)
+        seen = np.repeat(~missing, 2)
+        observed = self.covariance[np.ix_(seen, seen)] + LABEL_NOISE**2 * np.eye(seen.sum())
+        deviation = self.covariance[:, seen] @ np.linalg.solve(observed, as_pairs(units - self.mean).ravel()[seen])
+        return np.where(missing, (self.mean + as_complex(deviation.reshape(-1, 2))) * pose[0] + pose[1], points)
+
+
+def outline_growth(mean: np.ndarray) -> float:
+    """How much a scheme's hull must grow to cover a face. It is 1 for schemes that trace the jaw."""
+    area = cv2.contourArea(cv2.convexHull(as_pairs(mean)))
+    return float(np.clip(np.sqrt(FACE_AREA / max(area, 1e-6)), 1, 1.7))
+
+
+def draw_outline(points: np.ndarray, size: int, growth: float = 1, forehead: complex = 0) -> np.ndarray:
+    """(size, size) uint8: 255 within the points' hull, grown about its centre and drawn out by `forehead`."""
+    centre = points.mean()
+    spread = (points - centre) * growth
+    corners = as_pairs(centre + np.concatenate([spread, 0.85 * spread + forehead]))
+    outline = np.zeros((size, size), np.uint8)
+    cv2.fillConvexPoly(outline, cv2.convexHull(np.rint(corners * 16).astype(np.int32)), 255, shift=4)
+    return outline
+
+
+def spread_points(mean: np.ndarray, count: int) -> np.ndarray:
+    """The indices of up to `count` points that lie far from each other."""
+    chosen = [int(np.argmin(np.abs(mean - mean.mean())))]
+    while len(chosen) < min(count, len(mean)):
+        distances = np.abs(mean[:, None] - mean[chosen]).min(axis=1)
+        distances[chosen] = -1
+        chosen.append(int(distances.argmax()))
+    return np.sort(chosen).astype(np.int32)
