@@ -1,0 +1,10 @@
+"""How work is cut into blocks. Like the constants, each number reaches the CUDA source as a macro."""
+
+THREADS = 256
+GRADIENT_TILE = 28  # With its halo, a tile is as wide as a warp.
+BOX_TILE = 32
+
+# Blocks that sum maps in shared memory are large, since few of them fit on a multiprocessor.
+BAND_THREADS = 512
+BAND_CELLS = 96 * 96
+BAND_POINTS = 128
