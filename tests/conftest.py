@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.harness.fixtures import *  # noqa: F403
+
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
