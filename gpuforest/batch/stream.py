@@ -1,0 +1,122 @@
+"""Predicting from any iterable of images, in bounded memory."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from math import prod
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from gpuforest.batch import pipeline
+from gpuforest.errors import InputError
+from gpuforest.faces import Faces
+from gpuforest.io.images import as_image
+from gpuforest.model import Model, checked_boxes
+
+_NONE_LEFT = object()
+
+
+class _Item(NamedTuple):
+    number: int
+    image: Any
+    boxes: Any
+
+
+def stream(
+    model: Model,
+    images: Iterable[Any],
+    boxes: Iterable[Any] | None = None,
+    *,
+    errors: Literal["raise", "yield"] = "raise",
+    threads: int | None = None,
+    color: str = "rgb",
+    **detection: Any,
+) -> Iterator[Any]:
+    """One `Faces` for each image, in order. Its `image_index` is the image's place in the stream.
+
+    boxes: a (k, 4) array for each image. Without them, faces are detected.
+    errors: an unusable image raises InputError in its turn, or with "yield" has it as its result.
+    color, detector, min_size: as for `Model.predict`.
+    """
+    if errors not in ("raise", "yield"):
+        raise InputError(f"errors must be 'raise' or 'yield', not {errors!r}")
+    if isinstance(images, str | PathLike):
+        raise InputError(f"stream takes an iterable of images, not the single path {images}")
+    threads = threads or pipeline.default_threads()
+    work = partial(_predict_chunk, model, boxes is not None, color, detection)
+    chunks = pipeline.chunked(_items(images, boxes), model.batch_size, _pixels)
+    pool = ThreadPoolExecutor(threads, "gpuforest-stream")
+    try:
+        for results in pipeline.in_order(partial(pool.submit, work), chunks, threads + 1):
+            for result in results:
+                if isinstance(result, InputError) and errors == "raise":
+                    raise result
+                yield result
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _items(images: Iterable[Any], boxes: Iterable[Any] | None) -> Iterator[_Item]:
+    # We read ahead, and a generator may fill the same buffer again and again.
+    keep_images, keep_boxes = (_keeper(source) for source in (images, boxes))
+    boxes_left = None if boxes is None else iter(boxes)
+    for number, image in enumerate(images):
+        own_boxes = None if boxes_left is None else next(boxes_left, _NONE_LEFT)
+        if own_boxes is _NONE_LEFT:
+            raise InputError(f"there are more images than the {number} sets of boxes")
+        yield _Item(number, keep_images(image), keep_boxes(own_boxes))
+    if boxes_left is not None and next(boxes_left, _NONE_LEFT) is not _NONE_LEFT:
+        raise InputError("there are more sets of boxes than images")
+
+
+def _keeper(source: Any) -> Any:
+    return (lambda value: value) if isinstance(source, Sequence | np.ndarray) else _snapshot
+
+
+def _snapshot(value: Any) -> Any:
+    copy = getattr(value, "clone", None) or getattr(value, "copy", None)
+    return copy() if copy and hasattr(value, "shape") else value
+
+
+def _pixels(item: _Item) -> float:
+    if not isinstance(item.image, str | PathLike):
+        return prod(getattr(item.image, "shape", ())[:2])
+    try:
+        return Path(item.image).stat().st_size * pipeline.PIXELS_PER_FILE_BYTE
+    except (OSError, ValueError):
+        return 0
+
+
+def _predict_chunk(
+    model: Model, with_boxes: bool, color: str, detection: dict[str, Any], chunk: list[_Item]
+) -> list[Faces | InputError]:
+    results: list[Faces | InputError] = []
+    for batch in pipeline.predict_batches(
+        model, chunk, partial(_load, with_boxes, color), color=color, **detection
+    ):
+        for entry in batch.entries:
+            if isinstance(entry, InputError):
+                results.append(entry)
+                continue
+            assert batch.faces is not None
+            faces = batch.faces[entry[1]]
+            results.append(replace(faces, image_index=np.full(len(faces), chunk[len(results)].number)))
+    return results
+
+
+def _load(with_boxes: bool, color: str, item: _Item) -> pipeline.Loaded:
+    is_path = isinstance(item.image, str | PathLike)
+    name = str(item.image) if is_path else f"image {item.number}"
+    boxes = checked_boxes(item.boxes, name) if with_boxes else None
+    if hasattr(item.image, "__cuda_array_interface__"):
+        return pipeline.Loaded(name, item.image, boxes)
+    try:
+        image = as_image(item.image, color)
+    except InputError as error:
+        raise error if is_path else InputError(f"{name}: {error}") from None
+    # Device arrays reach the model in the caller's channel order, so every image of the call must.
+    return pipeline.Loaded(name, image[..., ::-1] if color == "bgr" else image, boxes)

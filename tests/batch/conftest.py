@@ -1,0 +1,58 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from gpuforest.cli import main
+from gpuforest.io.images import write_image
+from tests.fake_model import FakeModel, scene
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def make_photos():
+    """Writes a photo under each name, with a face that lies further right in each."""
+
+    def make(*names):
+        for number, name in enumerate(names):
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            write_image(Path(name), scene((10 + number % 100, 20 + number // 100 % 30)))
+
+    return make
+
+
+@pytest.fixture
+def predict(monkeypatch):
+    """Runs the command with a fake model, and gives its exit status."""
+
+    def run(*arguments, model=None):
+        monkeypatch.setattr("gpuforest.model.load", lambda *_: model or FakeModel(sway=0.1))
+        return main(["predict", *arguments])
+
+    return run
+
+
+@pytest.fixture
+def records():
+    return lambda folder="out": [
+        json.loads(line) for line in Path(folder, "faces.jsonl").read_bytes().splitlines()
+    ]
+
+
+@pytest.fixture
+def contents():
+    """Every result file of a folder, by name."""
+
+    def read(folder):
+        files = {path.relative_to(folder): path for path in Path(folder).rglob("*") if path.is_file()}
+        return {
+            name.as_posix(): path.read_bytes()
+            for name, path in files.items()
+            if name.parts[0] != ".gpuforest"
+        }
+
+    return read
