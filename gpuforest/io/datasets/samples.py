@@ -46,3 +46,23 @@ class Dataset:
     scheme: Scheme | None
     samples: list[Sample]
     backgrounds: list[Background] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something wrong in a data set. An error stops training and evaluation; a warning does not."""
+
+    origin: str
+    message: str
+    is_error: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.origin}: {'error' if self.is_error else 'warning'}: {self.message}"
+
+
+def list_problems(problems: list[Problem], most: int = 10) -> str:
+    """The first few problems, one a line."""
+    lines = [str(problem) for problem in problems[:most]]
+    if len(problems) > most:
+        lines.append(f"and {len(problems) - most} more; `gpuforest check` lists them all")
+    return "\n".join(lines)
