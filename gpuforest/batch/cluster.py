@@ -29,6 +29,8 @@ except ImportError:
 
 _LOOPBACK = "127.0.0.1"
 _SECONDS_TO_WAIT_FOR_A_WORKER = 600
+# Ctrl-C reaches every process of a terminal. The run closes its workers itself, without their tracebacks.
+_IGNORE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
 _loading = threading.Lock()
 
 
@@ -99,7 +101,10 @@ def connect(
     address: str, model: str, device: str, workers: int | None, threads: int | None
 ) -> Iterator[Cluster]:
     """The cluster at `address`; or for "local", one that lasts as long as this context."""
+    dask_log = logging.getLogger("distributed")
     with ExitStack() as stack:
+        stack.callback(dask_log.setLevel, dask_log.level)
+        dask_log.setLevel(logging.ERROR)
         scheduler = (
             stack.enter_context(local_cluster(device, workers, threads)) if address == "local" else address
         )
@@ -135,11 +140,14 @@ def local_cluster(
         environment = {"NUMBA_NUM_THREADS": str(share)}
         if gpus:
             environment["CUDA_VISIBLE_DEVICES"] = gpus[number % len(gpus)]
-        options = {"nthreads": threads or max(2, share), "memory_limit": 0, "env": environment}
-        specs[number] = {
-            "cls": distributed.Nanny,
-            "options": private | options | {"silence_logs": logging.ERROR},
+        options = {
+            "nthreads": threads or max(2, share),
+            "memory_limit": 0,
+            "env": environment,
+            "preload": [_IGNORE_CTRL_C],
+            "silence_logs": logging.ERROR,
         }
+        specs[number] = {"cls": distributed.Nanny, "options": private | options}
     scheduler = {"cls": distributed.Scheduler, "options": private | {"port": 0}}
     return distributed.SpecCluster(specs, scheduler, security=security, silence_logs=logging.ERROR)
 

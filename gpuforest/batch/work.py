@@ -157,9 +157,9 @@ class _ChunkWorker:
             return np.array([[0, 0, width, height]], np.float32)
         if item.boxes is None:
             return None
-        if item.boxes.size not in (None, (width, height)):
-            hint = "; its boxes may ignore the EXIF orientation" if item.boxes.size == (height, width) else ""
-            stated = "x".join(map(str, item.boxes.size or ()))
+        if item.boxes.size not in (None, (height, width)):
+            hint = "; its boxes may ignore the EXIF orientation" if item.boxes.size == (width, height) else ""
+            stated = "x".join(map(str, reversed(item.boxes.size or ())))
             raise InputError(f"{item.source} is {width}x{height}, but {self._job.boxes} says {stated}{hint}")
         if (frame is None) != (None in item.boxes.frames):
             raise InputError(

@@ -8,6 +8,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from gpuforest.errors import InputError
+from gpuforest.io.datasets.labels import stated_size
 from gpuforest.io.results.jsonl import read_records
 from gpuforest.io.text import read_json
 
@@ -17,7 +18,7 @@ Box = tuple[float, float, float, float]
 
 @dataclass
 class GivenBoxes:
-    """One file's boxes by frame number, which is None for a photo, and its stated width, height."""
+    """One file's boxes by frame number, which is None for a photo, and its stated height, width."""
 
     name: str
     size: tuple[int, int] | None = None
@@ -100,7 +101,7 @@ def _read_jsonl(path: Path) -> Iterator[_Row]:
     for record in read_records(path):
         if "error" not in record:
             boxes = [_four_numbers(face["box"], record["source"]) for face in record["faces"]]
-            yield str(record["source"]), _size(record), record.get("frame"), boxes
+            yield str(record["source"]), stated_size(record), record.get("frame"), boxes
 
 
 def _read_coco(path: Path) -> Iterator[_Row]:
@@ -122,7 +123,7 @@ def _read_coco(path: Path) -> Iterator[_Row]:
         x, y, width, height = _four_numbers(annotation["bbox"], images[key]["file_name"])
         boxes[key].append((x, y, x + width, y + height))
     for key, image in images.items():
-        yield str(image["file_name"]), _size(image), image.get("frame"), boxes[key]
+        yield str(image["file_name"]), stated_size(image), image.get("frame"), boxes[key]
 
 
 def _face_categories(coco: dict[str, Any], path: Path) -> set[str]:
@@ -136,10 +137,6 @@ def _face_categories(coco: dict[str, Any], path: Path) -> set[str]:
     raise InputError(
         f"{path} has boxes of several categories ({', '.join(names.values())}), and none is called 'face'"
     )
-
-
-def _size(image: dict[str, Any]) -> tuple[int, int] | None:
-    return (int(image["width"]), int(image["height"])) if image.get("width") and image.get("height") else None
 
 
 def _four_numbers(values: Any, name: str) -> Box:

@@ -28,7 +28,7 @@ def coco(*names, path="set/boxes.json", **fields):
 def test_names_are_found_however_the_file_writes_them(name):
     boxes = BoxFile(coco(name, "train/b.jpg"), ["set/train/a.jpg", "set/train/b.jpg"])
     entry = boxes.find("set/train/a.jpg")
-    assert (entry.size, entry.frames) == ((64, 48), {None: [(1, 2, 11, 22)]})
+    assert (entry.size, entry.frames) == ((48, 64), {None: [(1, 2, 11, 22)]})
     assert boxes.find("set/train/b.jpg").frames == {None: []}
 
 
