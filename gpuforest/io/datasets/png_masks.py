@@ -56,7 +56,7 @@ def _face_pixels(image: Image.Image) -> np.ndarray:
         painted = image.convert("RGBA")
         red, green, blue, alpha = np.moveaxis(np.asarray(painted), 2, 0)
         if alpha.min() < 128:
-            return alpha >= 128
+            return alpha > alpha.max() // 2
         levels = np.maximum(np.maximum(red, green), blue)
         if not (np.array_equal(red, green) and np.array_equal(red, blue)):
             if painted.getcolors(2) is None:

@@ -1,5 +1,6 @@
 """WFLW's lists. A line has 98 points, a box as two corners, six attributes and the photo's name."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from gpuforest.io.datasets.samples import Sample
 
 COORDINATES = 196
 _BOX_AND_ATTRIBUTES = 10
+_NUMBER = re.compile(r"[-+\d.eE]+")
 
 
 def read_wflw(path: Path, lines: list[tuple[str, str]]) -> Labels:
@@ -21,7 +23,7 @@ def read_wflw(path: Path, lines: list[tuple[str, str]]) -> Labels:
             # The lists of the test subsets leave out the box and the attributes.
             leading = COORDINATES + _BOX_AND_ATTRIBUTES * (count > COORDINATES + _BOX_AND_ATTRIBUTES)
             *fields, name = line.split(maxsplit=leading)
-            if len(fields) < leading or name.split()[0] in ("0", "1") or not Path(name).suffix:
+            if len(fields) < leading or _NUMBER.fullmatch(name.split()[0]):
                 raise ValueError(f"the line has {count} fields; a WFLW line has 207, or 197 without a box")
             values = numbers(fields, "the points and the box")
             box = (

@@ -1,0 +1,46 @@
+"""Time each data reader, and the checks that training runs first, on small and large made-up data sets.
+
+python bench/readers.py [--faces 3000 30000]
+"""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+import label_files
+
+from gpuforest.checks import require_usable
+from gpuforest.io.datasets import read_dataset
+from gpuforest.schemes import IBUG68, LFW10, WFLW98
+
+FORMATS = {
+    "COCO": (label_files.write_coco, IBUG68),
+    ".pts": (label_files.write_pts, IBUG68),
+    "dlib XML": (label_files.write_dlib, IBUG68),
+    "WFLW": (label_files.write_wflw, WFLW98),
+    "Dantone": (label_files.write_dantone, LFW10),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--faces", type=int, nargs="+", default=[3000, 30000])
+    counts = parser.parse_args().faces
+    print("| Format | Points | Faces | Read (s) | Read (µs a face) | Check (s) |\n|---|---|---|---|---|---|")
+    for name, (write, scheme) in FORMATS.items():
+        for count in counts:
+            with tempfile.TemporaryDirectory() as folder:
+                label_files.write_photos(Path(folder), count)
+                path = write(Path(folder), label_files.made_up_points(scheme, count))
+                start = time.perf_counter()
+                dataset = read_dataset(path)
+                read = time.perf_counter() - start
+                require_usable(dataset)
+                check = time.perf_counter() - start - read
+            row = f"{len(dataset.scheme)} | {len(dataset.samples):,} | {read:.2f} | {1e6 * read / count:.0f}"
+            print(f"| {name} | {row} | {check:.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
