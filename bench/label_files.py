@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from gpuforest.schemes import Scheme
+from gpuforest.schemes import IBUG68, LFW10, WFLW98, Scheme
 
 SIDE = 96
 BOX = (20, 22, 56, 60)
@@ -100,3 +100,12 @@ def write_dantone(folder: Path, points: np.ndarray) -> Path:
     box = _spaced(np.array(BOX))
     lines = (f"{row}.jpg {box} 0 {len(face)} {_spaced(face)} \n" for row, face in enumerate(points - BOX[:2]))
     return _write(folder / "lfw.txt", "# image_name face_bbox_x\nleft_eye_left_y\n" + "".join(lines))
+
+
+FORMATS = {
+    "coco": (write_coco, IBUG68),
+    "pts": (write_pts, IBUG68),
+    "dlib": (write_dlib, IBUG68),
+    "wflw": (write_wflw, WFLW98),
+    "dantone": (write_dantone, LFW10),
+}

@@ -12,15 +12,6 @@ import label_files
 
 from gpuforest.checks import require_usable
 from gpuforest.io.datasets import read_dataset
-from gpuforest.schemes import IBUG68, LFW10, WFLW98
-
-FORMATS = {
-    "COCO": (label_files.write_coco, IBUG68),
-    ".pts": (label_files.write_pts, IBUG68),
-    "dlib XML": (label_files.write_dlib, IBUG68),
-    "WFLW": (label_files.write_wflw, WFLW98),
-    "Dantone": (label_files.write_dantone, LFW10),
-}
 
 
 def main() -> None:
@@ -28,7 +19,7 @@ def main() -> None:
     parser.add_argument("--faces", type=int, nargs="+", default=[3000, 30000])
     counts = parser.parse_args().faces
     print("| Format | Points | Faces | Read (s) | Read (µs a face) | Check (s) |\n|---|---|---|---|---|---|")
-    for name, (write, scheme) in FORMATS.items():
+    for name, (write, scheme) in label_files.FORMATS.items():
         for count in counts:
             with tempfile.TemporaryDirectory() as folder:
                 label_files.write_photos(Path(folder), count)

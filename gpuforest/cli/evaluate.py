@@ -1,9 +1,10 @@
 """Score models on labelled faces, and write a report."""
 
 import argparse
+import sys
 from pathlib import Path
 
-from gpuforest.cli import add_device_argument
+from gpuforest.cli import SOME_FAILED, add_device_argument
 from gpuforest.cli.data_options import DATA_HELP, add_data_arguments, chosen_scheme, short_names
 from gpuforest.errors import InputError
 
@@ -26,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     import gpuforest
     from gpuforest.checks import require_usable
-    from gpuforest.evaluation import evaluate, format_table
+    from gpuforest.evaluation import Evaluation, evaluate, format_table
     from gpuforest.evaluation.report import describe, write_report
     from gpuforest.io.datasets import read_dataset
 
@@ -41,18 +42,26 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.output is not None:
         arguments.output.mkdir(parents=True, exist_ok=True)
 
-    results: dict[str, dict] = {name: {} for name in datasets}
+    results: dict[str, dict[str, Evaluation]] = {}
+    refusals = []
     for name, dataset in datasets.items():
+        scored = {}
         for model_name, model in models.items():
             try:
-                results[name][model_name] = evaluate(model, dataset)
+                scored[model_name] = evaluate(model, dataset)
             except InputError as error:
-                raise InputError(f"{model_name}: {error}") from error
-        table = format_table({model_name: result.figures for model_name, result in results[name].items()})
-        print(f"{dataset.path}: {describe(results[name])}\n{table}\n", flush=True)
+                refusals.append(f"{model_name}: {error}")
+        if scored:
+            results[name] = scored
+            table = format_table({model_name: result.figures for model_name, result in scored.items()})
+            print(f"{dataset.path}: {describe(scored)}\n{table}\n", flush=True)
+    if not results:
+        raise InputError("\n".join(refusals))
     if arguments.output is not None:
         print("Wrote", " and ".join(map(str, write_report(results, arguments.output))))
-    return 0
+    for refusal in refusals:
+        print(f"gpuforest: {refusal}", file=sys.stderr)
+    return SOME_FAILED if refusals else 0
 
 
 def _default_model() -> str:

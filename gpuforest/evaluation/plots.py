@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib import rc_context
@@ -15,7 +16,7 @@ from gpuforest.io.datasets.shapes import mean_shape, shapes_of
 _SIZE = (4.8, 3.8)
 _CURVE_POINTS = 500
 _CURVE_LIMIT = 1.5 * metrics.FAILURE_LIMIT
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # A model's name may hold dollar signs.
     "text.usetex": False,
     "svg.fonttype": "none",
@@ -51,7 +52,7 @@ def _svg(figure: Figure) -> bytes:
     return file.getvalue()
 
 
-def _finish_curves(axes: Axes, names: list[str], corner: str) -> None:
+def _finish_curves(axes: Axes, names: list[str], corner: Literal["lower left", "lower right"]) -> None:
     axes.grid(alpha=0.3)
     # The labels are set afterwards, because a legend leaves out those that start with an underscore.
     legend = axes.legend(axes.lines[: len(names)], ["model"] * len(names), loc=corner)

@@ -58,6 +58,8 @@ def _build(fields: Any, default_name: str) -> Scheme:
         raise InputError("unit must be two different points, or two lists of points")
     regions = _checked(fields.get("regions", {}), dict, "regions")
     hierarchy = _checked(fields.get("hierarchy", []), list, "hierarchy")
+    if sum(len(_checked(group, list, "hierarchy")) for group in hierarchy) > len(names):
+        raise InputError("hierarchy has more parts than there are points")
     unit_name = "face size" if unit is None else "distance from {} to {}".format(*_sides(unit, names))
     return Scheme(
         name=name,
@@ -65,12 +67,12 @@ def _build(fields: Any, default_name: str) -> Scheme:
         mirror=_mirror_table(groups(fields["mirror"], "mirror"), names) if "mirror" in fields else None,
         regions={region: points(entry, f"region {region!r}") for region, entry in regions.items()},
         unit=None if unit is None else (unit[0], unit[1]),
-        unit_name=_checked(fields.get("unit_name", unit_name), str, "unit_name"),
+        unit_name=_checked(fields.get("unit_name") or unit_name, str, "unit_name"),
         hierarchy=tuple(groups(group, "hierarchy") for group in hierarchy) or None,
     )
 
 
-def _checked(value: Any, kind: type, what: str) -> Any:
+def _checked(value: Any, kind: Any, what: str) -> Any:
     if not isinstance(value, kind):
         expected = {str: "a name", list: "a list", dict: "a map from names to points"}[kind]
         raise InputError(f"{what} must be {expected}")

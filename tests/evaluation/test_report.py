@@ -80,6 +80,16 @@ def test_several_models_share_one_report(dataset, tmp_path, monkeypatch, capsys)
     assert {"near", "far"} <= set(page.chart_texts()[0])
 
 
+def test_a_model_that_cannot_be_scored_does_not_stop_the_others(dataset, monkeypatch, capsys):
+    models = {"unfit": FakeModel(dataset, scheme=LFW10, has_masks=False), "fit": FakeModel(dataset)}
+    monkeypatch.setitem(vars(gpuforest), "load", lambda name, device: models[name])
+    assert main(["evaluate", str(dataset.path), "--model", "unfit", "--model", "fit"]) == 1
+    printed = capsys.readouterr()
+    assert "\nfit " in printed.out
+    assert "no labels that this model predicts" in printed.err
+    assert main(["evaluate", str(dataset.path), "--model", "unfit"]) == 2
+
+
 def test_unusable_data_stops_the_command_before_a_model_loads(dataset, capsys):
     dataset.samples[2].image.unlink()
     assert main(["evaluate", str(dataset.path), "--model", "none"]) == 2

@@ -71,6 +71,7 @@ def test_pairs_and_a_full_table_mean_the_same(tmp_path_factory, order, count):
         ("points: 3\nmirror: [0, 1]", "list of pairs"),
         ("points: 3\nmirror: [1, 2, 0]", "in pairs"),
         ("points: 3\nunit: [0, 0]", "two different points"),
+        ("points: 3\nhierarchy: [&a [0, 1], *a]", "more parts than"),
         ("points: 3\nregions: [0]", "regions must be a map"),
     ],
 )

@@ -69,7 +69,7 @@ def _read_labels(path: Path) -> Labels:
         case ".xml":
             return read_dlib_xml(path)
         case ".pts":
-            return read_pts([path], list(path.parent.iterdir()))
+            return read_pts([path], [*path.parent.iterdir(), *path.parent.parent.glob("images/*")])
         case ".txt":
             return _read_list(path)
         case ".zip":

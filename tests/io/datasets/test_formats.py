@@ -10,17 +10,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from bench import label_files as made
+from bench.label_files import FORMATS
 from gpuforest.errors import InputError
 from gpuforest.io.datasets import read_dataset, read_what_is_sound
 from gpuforest.schemes import IBUG68, LFW10, WFLW98
 
-FORMATS = {
-    "coco": (made.write_coco, IBUG68),
-    "pts": (made.write_pts, IBUG68),
-    "dlib": (made.write_dlib, IBUG68),
-    "wflw": (made.write_wflw, WFLW98),
-    "dantone": (made.write_dantone, LFW10),
-}
 SAVED = {
     "clean": lambda text: text,
     "BOM and CRLF": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
