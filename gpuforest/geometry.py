@@ -11,6 +11,8 @@ import numpy as np
 
 from gpuforest.arrays import Array, as_complex, as_pairs
 
+WINDOW_SPAN = 3.0
+
 
 def place(similarities: Array, points: Array) -> Array:
     """(F, L): (F, L) or (L,) points taken through (F, 2) similarities."""
@@ -36,10 +38,20 @@ def box_poses(boxes: Array, xp: Any = np) -> Array:
     return xp.stack([side, corners[:, 0] + diagonal / 2], axis=1)
 
 
-def pose_boxes(poses: Array, xp: Any = np) -> Array:
-    """(F, 4) upright squares with the centres and sizes of the poses."""
-    half = xp.abs(poses[:, 0]) * (0.5 + 0.5j)
+def pose_boxes(poses: Array, xp: Any = np, span: float = 1.0) -> Array:
+    """(F, 4) upright squares about the poses, `span` faces wide."""
+    half = xp.abs(poses[:, 0]) * (span / 2 * (1 + 1j))
     return as_pairs(xp.stack([poses[:, 1] - half, poses[:, 1] + half], axis=1)).reshape(-1, 4)
+
+
+def windows(poses: Array, image_sizes: Array, xp: Any = np) -> Array:
+    """(F, 4) int64 left, top, right, bottom: all of its (height, width) image that any crop of a face may need."""
+    corners = pose_boxes(poses, xp, WINDOW_SPAN).reshape(-1, 2, 2)
+    # Casting NaN is undefined, and these numbers bound what the kernels read.
+    whole = xp.where(xp.abs(corners) < 2**30, corners, np.float32(0)).astype(np.int64)
+    limited = xp.minimum(xp.maximum(whole, 0), image_sizes[:, None, ::-1] - 1)
+    limited[:, 1] = xp.maximum(limited[:, 0], limited[:, 1])
+    return limited.reshape(-1, 4)
 
 
 def affine_matrices(similarities: Array, xp: Any = np) -> Array:
@@ -53,6 +65,16 @@ def square_grid(side: int, spacing: float = 1) -> np.ndarray:
     """(side * side,) complex64 points about 0, row by row."""
     steps = (np.arange(side) - (side - 1) / 2) * spacing
     return (steps + 1j * steps[:, None]).ravel().astype(np.complex64)
+
+
+def spread_points(mean: np.ndarray, count: int) -> np.ndarray:
+    """The indices of up to `count` points that lie far from each other."""
+    chosen = [int(np.argmin(np.abs(mean - mean.mean())))]
+    while len(chosen) < min(count, len(mean)):
+        distances = np.abs(mean[:, None] - mean[chosen]).min(axis=1)
+        distances[chosen] = -1
+        chosen.append(int(distances.argmax()))
+    return np.sort(chosen).astype(np.int32)
 
 
 @dataclass(frozen=True)

@@ -15,5 +15,13 @@ def progress(items: Iterable[Item], title: str, total: int | None = None, done: 
     quiet = not logging.getLogger("gpuforest").isEnabledFor(logging.INFO)
     interval = 0.2 if sys.stderr.isatty() else 30
     return tqdm(
-        items, title, total, leave=False, initial=done, disable=quiet, delay=1, mininterval=interval, maxinterval=60
+        items,
+        title,
+        total,
+        leave=False,
+        initial=done,
+        disable=quiet,
+        delay=1,
+        mininterval=interval,
+        maxinterval=60,
     )

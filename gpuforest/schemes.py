@@ -39,14 +39,20 @@ class Scheme:
         if self.mirror is not None and (
             sorted(self.mirror) != every or [self.mirror[i] for i in self.mirror] != every
         ):
-            raise InputError(f"scheme {self.name!r}: the mirror table must swap its {len(self)} points in pairs")
+            raise InputError(
+                f"scheme {self.name!r}: the mirror table must swap its {len(self)} points in pairs"
+            )
         named = [(f"region {name!r}", points) for name, points in self.regions.items()]
         for what, points in named + [("the unit of error", points) for points in self.unit or ()]:
             if not points or not set(points) <= set(every):
                 raise InputError(f"scheme {self.name!r}: {what} must list points from 0 to {len(self) - 1}")
         if self.hierarchy is not None:
             parts = [part for group in self.hierarchy for part in group]
-            if not all(self.hierarchy) or not all(parts) or sorted(i for part in parts for i in part) != every:
+            if (
+                not all(self.hierarchy)
+                or not all(parts)
+                or sorted(i for part in parts for i in part) != every
+            ):
                 raise InputError(f"scheme {self.name!r}: the hierarchy must hold each point exactly once")
 
     def __len__(self) -> int:
@@ -111,7 +117,11 @@ IBUG68 = Scheme(
     names=_names("ibug", 68, (36, 39, 42, 45, 48, 54, 51, 57, 62, 66, 8, 30, 33, 17, 21, 22, 26)),
     mirror=_mirror(
         68,
-        [pair for run in ((0, 16), (17, 26), (31, 35), (48, 54), (55, 59), (60, 64), (65, 67)) for pair in _folded(*run)]
+        [
+            pair
+            for run in ((0, 16), (17, 26), (31, 35), (48, 54), (55, 59), (60, 64), (65, 67))
+            for pair in _folded(*run)
+        ]
         + [(36, 45), (37, 44), (38, 43), (39, 42), (40, 47), (41, 46)],
     ),
     regions=_regions(_span(36, 41), _span(42, 47), _span(27, 35), _span(48, 67), _span(0, 16)),
@@ -124,7 +134,11 @@ WFLW98 = Scheme(
     names=_names("wflw", 98, (60, 64, 68, 72, 76, 82, 79, 85, 90, 94, 16, 54, 57)),
     mirror=_mirror(
         98,
-        [pair for run in ((0, 32), (55, 59), (76, 82), (83, 87), (88, 92), (93, 95), (96, 97)) for pair in _folded(*run)]
+        [
+            pair
+            for run in ((0, 32), (55, 59), (76, 82), (83, 87), (88, 92), (93, 95), (96, 97))
+            for pair in _folded(*run)
+        ]
         + [(33, 46), (34, 45), (35, 44), (36, 43), (37, 42), (38, 50), (39, 49), (40, 48), (41, 47)]
         + [(60, 72), (61, 71), (62, 70), (63, 69), (64, 68), (65, 75), (66, 74), (67, 73)],
     ),
@@ -140,7 +154,33 @@ WFLW98 = Scheme(
 COFW29 = Scheme(
     name="cofw29",
     names=_names("cofw", 29, (8, 10, 11, 9, 22, 23, 24, 27, 25, 26, 28, 20, 21, 0, 2, 3, 1)),
-    mirror=(1, 0, 3, 2, 6, 7, 4, 5, 9, 8, 11, 10, 14, 15, 12, 13, 17, 16, 19, 18, 20, 21, 23, 22, *_span(24, 28)),
+    mirror=(
+        1,
+        0,
+        3,
+        2,
+        6,
+        7,
+        4,
+        5,
+        9,
+        8,
+        11,
+        10,
+        14,
+        15,
+        12,
+        13,
+        17,
+        16,
+        19,
+        18,
+        20,
+        21,
+        23,
+        22,
+        *_span(24, 28),
+    ),
     regions=_regions((8, 10, 12, 13, 16), (9, 11, 14, 15, 17), _span(18, 21), _span(22, 27), (28,)),
     unit=((16,), (17,)),
     unit_name="pupil distance",

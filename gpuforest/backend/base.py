@@ -78,6 +78,25 @@ class Backend(ABC):
         """(F, P, K) inputs times (P, K, N) weights, which differ for each part, as a contiguous (F, P, N)."""
         return self.xp.ascontiguousarray((inputs.swapaxes(0, 1) @ weights).swapaxes(0, 1))
 
+    def convolve(
+        self,
+        maps: Array,
+        weight: Array,
+        bias: Array,
+        size: int,
+        stride: int,
+        dilation: int,
+        padding: int,
+        relu: bool,
+    ) -> Array:
+        """(F, h, w, N) float32 from (F, H, W, C) maps, (size * size * C, N) weights and an (N,) bias."""
+        windows = maps if size == 1 else self.unfold(maps, size, stride, dilation, padding)
+        outputs = windows.reshape(-1, windows.shape[-1]) @ weight
+        outputs += bias
+        if relu:
+            self.xp.maximum(outputs, 0, out=outputs)
+        return outputs.reshape(*windows.shape[:-1], len(bias))
+
     def crop(self, views: Views, frames: Array, height: int, width: int, channels: int) -> Array:
         """(F, channels, height, width) uint8: luma, then two chromas when `channels` is 3.
 
@@ -150,7 +169,14 @@ class Backend(ABC):
         return sums
 
     def vote(
-        self, leaves: Array, centres: Array, faceness: Array, votes: Array, ballots: Array, size: int, shift: int
+        self,
+        leaves: Array,
+        centres: Array,
+        faceness: Array,
+        votes: Array,
+        ballots: Array,
+        size: int,
+        shift: int,
     ) -> tuple[Array, Array]:
         """(F, L, size, size) int32 Hough maps, and (F, L, 2) int32 vote mass before and after the mask's gate.
 

@@ -6,7 +6,9 @@ VIEW_LEFT, VIEW_TOP, VIEW_RIGHT, VIEW_BOTTOM = 4, 5, 6, 7
 VIEW_COLUMNS = 8
 
 FRAME_BITS = 16  # Fixed point of crop coordinates.
-COORDINATE_LIMIT = 1 << 22  # Floats are clamped to this before they become fixed point; NaN becomes its negative.
+COORDINATE_LIMIT = (
+    1 << 22
+)  # Floats are clamped to this before they become fixed point; NaN becomes its negative.
 BLEND_BITS = 6  # Fixed point of bilinear weights.
 # A crop that steps over more source pixels than these averages 2x2 or 3x3 bilinear taps.
 TWO_TAPS_STEP, THREE_TAPS_STEP = 2, 7

@@ -30,15 +30,18 @@ class FaceBatch:
 
     poses: (F, 2) complex64, of the points once there are any, and of the boxes before.
     points: (F, L) complex64 in the source image.
+    fit_logits: (F, 2) log-odds that there is a face, and that the points fit it if so.
+    movement: (F, L) how far GlomFace moved each point, in face units.
     planes: (F, P, S, S) uint8 that the forest read, in the frame of `mask`.
     vote_mass: (F, L, 2) float32 weight of the forest's votes near each point, before and after the mask's gate.
-    trunk_mask, trunk_visibility: GlomFace's own opinions; the latter is (F, L) log-odds.
+    trunk_mask, trunk_visibility: GlomFace's own opinions, both in log-odds.
     """
 
     views: Views
     poses: Array
     points: Array = None
-    scores: Array = None
+    fit_logits: Array = None
+    movement: Array = None
     visibility: Array = None
     mask: Mask | None = None
     planes: Array = None
@@ -55,7 +58,9 @@ class Stage(ABC):
     face_bytes: int
     """About how much memory one face needs here, from which the size of a chunk follows."""
 
-    def __init__(self, settings: Any, arrays: Mapping[str, np.ndarray], scheme: Scheme, backend: Backend) -> None:
+    def __init__(
+        self, settings: Any, arrays: Mapping[str, np.ndarray], scheme: Scheme, backend: Backend
+    ) -> None:
         self.settings, self.arrays, self.scheme, self.backend = settings, dict(arrays), scheme, backend
         self.xp = backend.xp
         self.mean_shape = self.checked("mean_shape", np.complex64, (len(scheme),))
@@ -87,7 +92,9 @@ class Stage(ABC):
         array = self.arrays.get(name)
         if array is None:
             raise ModelFileError(f"its {self.kind} stage has no array {name!r}")
-        fits = array.ndim == len(shape) and all(want in (None, got) for want, got in zip(shape, array.shape, strict=True))
+        fits = array.ndim == len(shape) and all(
+            want in (None, got) for want, got in zip(shape, array.shape, strict=True)
+        )
         if array.dtype != dtype or not fits:
             raise ModelFileError(
                 f"{self.kind}.{name} is {array.dtype} {array.shape}; expected {np.dtype(dtype)} {shape}"

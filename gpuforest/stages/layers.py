@@ -1,6 +1,6 @@
 """Network layers for inference, on NumPy or CuPy."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -15,23 +15,27 @@ class ArrayPrimitives:
 
     def __init__(self, backend: Backend, weights: Mapping[str, Array]) -> None:
         self.backend, self.xp, self.weights = backend, backend.xp, weights
-        self._tiled_biases: dict[tuple[str, int], Array] = {}
 
     def constant(self, array: np.ndarray) -> Array:
         return self.backend.upload(array.astype(np.float32))
 
-    def convolve(self, name: str, maps: Array, width: int, size: int, stride: int = 1, padding: int = 0) -> Array:
-        return self.dense(name, maps if size == 1 else self.backend.unfold(maps, size, stride, 1, padding), width)
+    def convolve(
+        self,
+        name: str,
+        maps: Array,
+        width: int,
+        size: int,
+        stride: int = 1,
+        padding: int = 0,
+        dilation: int = 1,
+        relu: bool = False,
+    ) -> Array:
+        weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
+        return self.backend.convolve(maps, weight, bias, size, stride, dilation, padding, relu)
 
-    def dense(self, name: str, inputs: Array, width: int = 0, gain: float = 1.0) -> Array:
-        outputs = inputs.reshape(-1, inputs.shape[-1]) @ self.weights[f"{name}.weight"]
-        # NumPy adds one long row far quicker than many short ones.
-        rows = len(outputs) // len(inputs)
-        if (name, rows) not in self._tiled_biases:
-            self._tiled_biases[name, rows] = self.xp.tile(self.weights[f"{name}.bias"], rows)
-        by_face = outputs.reshape(len(inputs), -1)
-        by_face += self._tiled_biases[name, rows]
-        return by_face.reshape(*inputs.shape[:-1], -1)
+    def dense(self, name: str, inputs: Array, width: int = 0, gain: float = 1.0, relu: bool = False) -> Array:
+        outputs = self.convolve(name, inputs.reshape(1, 1, -1, inputs.shape[-1]), width, 1, relu=relu)
+        return outputs.reshape(*inputs.shape[:-1], -1)
 
     def dense_by_part(self, name: str, inputs: Array, width: int = 0, gain: float = 1.0) -> Array:
         return self.offset(name, self.backend.product_by_part(inputs, self.weights[f"{name}.weight"]))
@@ -40,12 +44,26 @@ class ArrayPrimitives:
         tokens += self.weights[f"{name}.bias"]
         return tokens
 
-    def relu(self, values: Array) -> Array:
-        return self.xp.maximum(values, 0, out=values)
+    def relu(self, values: Array, linear: int = 0) -> Array:
+        """The first `linear` channels pass unchanged."""
+        bent = values[..., linear:]
+        self.xp.maximum(bent, 0, out=bent)
+        return values
+
+    def join(self, values: Array, extra: Array) -> Array:
+        """Each face's values in one row, followed by (F, N) inputs."""
+        return self.xp.concatenate([values.reshape(len(values), -1), extra], axis=1)
+
+    def residual(self, values: Array, branch: Callable[[Array], Array]) -> Array:
+        return values + branch(values)
 
     def attend(self, tokens: Array, narrow: int, allowed: Array) -> Array:
         xp = self.xp
-        queries, keys, values = tokens[..., :narrow], tokens[..., narrow : 2 * narrow], tokens[..., 2 * narrow :]
+        queries, keys, values = (
+            tokens[..., :narrow],
+            tokens[..., narrow : 2 * narrow],
+            tokens[..., 2 * narrow :],
+        )
         shares = queries @ xp.ascontiguousarray(keys.swapaxes(-1, -2))
         xp.exp(xp.clip(shares, -LOGIT_LIMIT, LOGIT_LIMIT, out=shares), out=shares)
         if allowed is not None:
@@ -62,3 +80,16 @@ class ArrayPrimitives:
 
     def sample(self, maps: Array, positions: Array) -> Array:
         return self.backend.sample(maps, positions)
+
+
+def point_network(
+    ops: ArrayPrimitives, name: str, features: Array, extra: Array, point_width: int, width: int, outputs: int
+) -> Array:
+    """(F, outputs) from (F, P, K) features and (F, N) more inputs.
+
+    Each point has a small layer of its own. The layer above sees them all, and so can discount covered ones.
+    A quarter of it is linear, which carries the plain regression.
+    """
+    local = ops.relu(ops.dense_by_part(f"{name}.local", features, point_width))
+    hidden = ops.relu(ops.dense(f"{name}.hidden", ops.join(local, extra), width), width // 4)
+    return ops.dense(f"{name}.out", hidden, outputs, gain=0.1)

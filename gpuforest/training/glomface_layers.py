@@ -44,13 +44,17 @@ class TorchPrimitives(nn.Module):
     def _make(self, name: str, shape: tuple[int, ...], gain: float, bias: tuple[int, ...] | None) -> None:
         """Matrices are (..., outputs, inputs)."""
         if name not in self.matrices:
-            self.matrices[name] = nn.Parameter(self.constant(self.random.normal(0, gain / shape[-1] ** 0.5, shape)))
+            self.matrices[name] = nn.Parameter(
+                self.constant(self.random.normal(0, gain / shape[-1] ** 0.5, shape))
+            )
             if bias:
                 self.biases[name] = nn.Parameter(self.constant(np.zeros(bias)))
             else:
                 self.norms[name] = nn.BatchNorm2d(shape[0], device=self.device).train(self.training)
 
-    def convolve(self, name: str, maps: Tensor, width: int, size: int, stride: int = 1, padding: int = 0) -> Tensor:
+    def convolve(
+        self, name: str, maps: Tensor, width: int, size: int, stride: int = 1, padding: int = 0
+    ) -> Tensor:
         self._make(name, (width, size * size * maps.shape[-1]), 1.0, None)
         filters = self.matrices[name].view(width, size, size, -1).permute(0, 3, 1, 2)
         convolved = functional.conv2d(maps.permute(0, 3, 1, 2), filters, None, stride, padding)
@@ -77,7 +81,9 @@ class TorchPrimitives(nn.Module):
     def attend(self, tokens: Tensor, narrow: int, allowed: Tensor | None) -> Tensor:
         queries, keys, values = tokens.split([narrow, narrow, tokens.shape[-1] - 2 * narrow], -1)
         logits = queries @ keys.mT
-        return torch.softmax(logits if allowed is None else logits + allowed.log().to(logits.dtype), -1) @ values
+        return (
+            torch.softmax(logits if allowed is None else logits + allowed.log().to(logits.dtype), -1) @ values
+        )
 
     def add_enlarged(self, fine: Tensor, coarse: Tensor) -> Tensor:
         return fine + functional.interpolate(coarse.permute(0, 3, 1, 2), scale_factor=2).permute(0, 2, 3, 1)
@@ -88,9 +94,13 @@ class TorchPrimitives(nn.Module):
         x, y = x.clamp(0, width - 1), y.clamp(0, height - 1)
         left, top = x.floor().clamp(max=width - 2), y.floor().clamp(max=height - 2)
         across, down = x - left, y - top
-        first = (top * width + left).long() + torch.arange(faces, device=self.device)[:, None] * height * width
+        first = (top * width + left).long() + torch.arange(faces, device=self.device)[
+            :, None
+        ] * height * width
         corners = torch.stack([first, first + 1, first + width, first + width + 1], -1)
-        shares = torch.stack([(1 - across) * (1 - down), across * (1 - down), (1 - across) * down, across * down], -1)
+        shares = torch.stack(
+            [(1 - across) * (1 - down), across * (1 - down), (1 - across) * down, across * down], -1
+        )
         blends = _Blend.apply(maps.reshape(-1, channels), corners.view(-1, 4), shares.view(-1, 4))
         return blends.view(faces, -1, channels)
 

@@ -11,7 +11,8 @@ from gpuforest.backend import Backend, Views
 from gpuforest.io.atomic import atomic_write
 from gpuforest.stages.base import Stage
 from gpuforest.training.augmentation import Augmenter
-from gpuforest.training.corpus import Corpus, Portrait
+from gpuforest.training.corpus import Corpus, Portrait, draw
+from gpuforest.training.descent import Learner
 
 Arrays = dict[str, np.ndarray]
 
@@ -25,6 +26,7 @@ class Job:
     augmenter: Augmenter
     seed: int
     folder: Path
+    face_size: int
     stages: list[Stage] = field(default_factory=list)
     start: Stage | None = None
 
@@ -34,11 +36,10 @@ class Job:
         return np.random.default_rng([self.seed, len(numbers), *numbers])
 
     def draw(self, count: int, chances: np.ndarray, random: np.random.Generator) -> list[Portrait]:
-        """Training faces in random order, each as often as its chance says, give or take one."""
-        marks = (np.arange(count) + random.random()) / count
-        order = random.permutation(len(chances))
-        picks = order[np.minimum(np.searchsorted(np.cumsum(chances[order]), marks, side="right"), len(chances) - 1)]
-        return [self.corpus.training[index] for index in random.permutation(picks)]
+        return draw(self.corpus.training, count, chances, random)
+
+    def learner(self, name: str) -> Learner:
+        return Learner(self.backend, self.random(name), self.start.weights() if self.start else None)
 
     def checking_faces(self) -> list[Portrait]:
         """The validation slice, or some training faces when nothing was held out."""

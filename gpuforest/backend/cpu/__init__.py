@@ -45,7 +45,9 @@ class CpuBackend(Backend):
 
     def _start_pool(self) -> None:
         self._inside = threading.local()
-        self._pool = ThreadPoolExecutor(self.threads, "gpuforest", lambda: setattr(self._inside, "pool", True))
+        self._pool = ThreadPoolExecutor(
+            self.threads, "gpuforest", lambda: setattr(self._inside, "pool", True)
+        )
         self._lock = threading.Lock()
         self._callers = 0
         self._blas_limit: Any = None

@@ -7,7 +7,9 @@ from gpuforest.backend.cpu.compiling import flat, kernel
 
 
 @kernel
-def traverse(planes: np.ndarray, sites: np.ndarray, roots: np.ndarray, nodes: np.ndarray, leaves: np.ndarray) -> None:
+def traverse(
+    planes: np.ndarray, sites: np.ndarray, roots: np.ndarray, nodes: np.ndarray, leaves: np.ndarray
+) -> None:
     """All walks take one step at a time, with no branch, so that their memory reads overlap."""
     walking = np.empty(len(sites), np.uint32)
     table, places = flat(nodes), flat(sites)
@@ -22,9 +24,14 @@ def traverse(planes: np.ndarray, sites: np.ndarray, roots: np.ndarray, nodes: np
                 for index in range(count):
                     walk = walking[index]
                     node, site = 4 * at[walk], places[walk]
-                    a, b = pixels[site + table[node + c.NODE_OFFSET_A]], pixels[site + table[node + c.NODE_OFFSET_B]]
+                    a, b = (
+                        pixels[site + table[node + c.NODE_OFFSET_A]],
+                        pixels[site + table[node + c.NODE_OFFSET_B]],
+                    )
                     # A leaf's threshold is never reached, so this gives the complement of its number.
-                    child = table[node + c.NODE_CHILD] + (np.int32(a) - np.int32(b) >= table[node + c.NODE_THRESHOLD])
+                    child = table[node + c.NODE_CHILD] + (
+                        np.int32(a) - np.int32(b) >= table[node + c.NODE_THRESHOLD]
+                    )
                     at[walk], walking[np.uint32(kept)] = child, walk
                     kept += child >= 0
                 count = kept
@@ -119,7 +126,9 @@ def find_modes(
         for point in range(maps.shape[1]):
             for row in range(size):
                 for column in range(size):
-                    weights[row, column] = maps[face, point, row, column] * np.int64(priors[point, row, column])
+                    weights[row, column] = maps[face, point, row, column] * np.int64(
+                        priors[point, row, column]
+                    )
             bandwidth = np.int64(bandwidths[point])
             start = _densest_cell(weights, (bandwidth + half) >> c.MODE_BITS, rows)
             x, y = (start % size) << c.MODE_BITS, (start // size) << c.MODE_BITS
@@ -135,7 +144,11 @@ def find_modes(
                             squared = ((column << c.MODE_BITS) - x) ** 2 + ((row << c.MODE_BITS) - y) ** 2
                             step = squared * c.FALLOFF_STEPS // (bandwidth * bandwidth)
                             weight = weights[row, column] * falloff[step] if step < c.FALLOFF_LENGTH else 0
-                            total, x_sum, y_sum = total + weight, x_sum + weight * column, y_sum + weight * row
+                            total, x_sum, y_sum = (
+                                total + weight,
+                                x_sum + weight * column,
+                                y_sum + weight * row,
+                            )
                 if total:
                     x, y = (x_sum << c.MODE_BITS) // total, (y_sum << c.MODE_BITS) // total
             modes[face, point, 0], modes[face, point, 1] = x, y

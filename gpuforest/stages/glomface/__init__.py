@@ -1,0 +1,40 @@
+"""The GlomFace stage: points reasoned out through the face's parts, so that covered ones follow the rest."""
+
+import numpy as np
+
+from gpuforest.arrays import as_complex
+from gpuforest.geometry import place
+from gpuforest.settings import GlomfaceSettings
+from gpuforest.stages.base import FaceBatch, Mask, Stage
+from gpuforest.stages.glomface.network import TRUNK_STRIDE, Network
+from gpuforest.stages.layers import ArrayPrimitives
+
+
+class Glomface(Stage):
+    kind = "glomface"
+    settings_type = GlomfaceSettings
+
+    def prepare(self) -> None:
+        self.network = Network(
+            self.settings, self.scheme, self.mean_shape, ArrayPrimitives(self.backend, self.weights())
+        )
+        crop = self.network.crop
+        self.framer, self.mask_framer = (
+            self.backend.upload(view.framer()) for view in (crop, crop.shrunk(TRUNK_STRIDE))
+        )
+        self.face_bytes = 48 * crop.size**2 if self.settings.trunk else len(self.scheme) << 20
+
+    def apply(self, faces: FaceBatch) -> None:
+        xp, size, poses = self.xp, self.settings.size, faces.poses
+        crops = self.backend.crop(faces.views, poses @ self.framer, size, size, 3)
+        outputs = self.network(
+            xp.stack([crops[:, channel] for channel in range(3)], axis=3).astype(np.float32)
+        )
+        points = place(poses, as_complex(outputs.shapes[-1]))
+        before = (
+            faces.points if faces.points is not None else place(poses, as_complex(self.network.mean_shape))
+        )
+        faces.movement, faces.trunk_visibility = xp.abs((points - before) / poses[:, :1]), outputs.visibility
+        if outputs.mask is not None:
+            faces.trunk_mask = Mask(outputs.mask, poses @ self.mask_framer)
+        self.move(faces, points)

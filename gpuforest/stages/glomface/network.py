@@ -28,7 +28,9 @@ class Primitives(Protocol):
 
     def constant(self, array: np.ndarray) -> Array: ...
 
-    def convolve(self, name: str, maps: Array, width: int, size: int, stride: int = 1, padding: int = 0) -> Array:
+    def convolve(
+        self, name: str, maps: Array, width: int, size: int, stride: int = 1, padding: int = 0
+    ) -> Array:
         """Convolution and batch norm."""
 
     def dense(self, name: str, inputs: Array, width: int, gain: float = 1.0) -> Array:
@@ -66,18 +68,27 @@ class Outputs:
 
 
 class Network:
-    def __init__(self, settings: GlomfaceSettings, scheme: Scheme, mean_shape: np.ndarray, ops: Primitives) -> None:
+    def __init__(
+        self, settings: GlomfaceSettings, scheme: Scheme, mean_shape: np.ndarray, ops: Primitives
+    ) -> None:
         self.settings, self.ops, self.xp = settings, ops, ops.xp
         self.crop = Crop(settings.size, settings.face_size, LIFT)
         self.mean_shape = ops.constant(as_pairs(mean_shape))
         owners = part_levels(scheme, mean_shape, settings.levels)
         face, points = np.zeros(len(scheme), int), np.arange(len(scheme))
-        self.attention_masks = [*(ops.constant(owner == owner[:, None]) for owner in reversed(owners.values())), None]
+        self.attention_masks = [
+            *(ops.constant(owner == owner[:, None]) for owner in reversed(owners.values())),
+            None,
+        ]
         self.descent = []
         for (_, above), (level, owner) in pairwise([(None, face), *owners.items(), (POINT, points)]):
             members, wholes = (np.eye(part.max() + 1)[part].T for part in (owner, above))
             parents = (members @ wholes.T > 0).astype(float)
-            matrices = (parents, members / members.sum(1, keepdims=True), parents @ (wholes / wholes.sum(1, keepdims=True)))
+            matrices = (
+                parents,
+                members / members.sum(1, keepdims=True),
+                parents @ (wholes / wholes.sum(1, keepdims=True)),
+            )
             self.descent.append((level, *map(ops.constant, matrices)))
         if settings.trunk:
             self.sampled = self.crop.shrunk(TRUNK_STRIDE)
@@ -114,7 +125,9 @@ class Network:
             skips.append(maps)
         maps = refine("bottom", skips.pop())
         for depth, skip in reversed(list(enumerate(skips))):
-            maps = refine(f"up{depth}", ops.add_enlarged(skip, ops.convolve(f"narrow{depth}", maps, skip.shape[-1], 1)))
+            maps = refine(
+                f"up{depth}", ops.add_enlarged(skip, ops.convolve(f"narrow{depth}", maps, skip.shape[-1], 1))
+            )
         return maps, ops.dense("mask", maps, 1)[..., 0]
 
     def _patch_tokens(self, maps: Array, shape: Array) -> Array:
@@ -145,7 +158,9 @@ class Network:
             patches = patches + self._attend("attend_patch", patches)
         where = (shape - self.mean_shape) * SHAPE_GAIN
         tokens = ops.dense("token", patches.reshape(*shape.shape[:2], -1), settings.width)
-        tokens = ops.relu(ops.offset("identity", tokens + ops.dense("where", where, settings.width, gain=0.3)))
+        tokens = ops.relu(
+            ops.offset("identity", tokens + ops.dense("where", where, settings.width, gain=0.3))
+        )
         if not settings.part_whole:
             return tokens
         for level, mask in enumerate(self.attention_masks):
@@ -163,7 +178,13 @@ class Network:
         """Each part's code, from the code of its whole, its own tokens and those of its siblings."""
         code = memory[:, None]
         for level, parents, own, siblings in self.descent:
-            inputs = [parents @ code, tokens] if level == POINT else [parents @ code, own @ tokens, siblings @ tokens]
+            inputs = (
+                [parents @ code, tokens]
+                if level == POINT
+                else [parents @ code, own @ tokens, siblings @ tokens]
+            )
             joined = self.xp.concatenate(inputs, axis=-1)
-            code = self.ops.relu(self.ops.dense_by_part(f"part{level}", joined, self.settings.part_widths[level]))
+            code = self.ops.relu(
+                self.ops.dense_by_part(f"part{level}", joined, self.settings.part_widths[level])
+            )
         return code

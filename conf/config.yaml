@@ -1,0 +1,112 @@
+# Every training setting. A preset changes some; the command line can change any: forest.trees=5
+defaults:
+  - gpuforest_schema
+  - _self_
+  - preset: fast
+
+name: ???
+seed: 0
+stages: ??? # Some of align, glomface, forest, context, visibility, in that order.
+
+data:
+  validation: 0.05 # Share of each data set's photos that is held out.
+  withhold_masks: 0.0 # Share of the masks that training ignores.
+  max_faces: 0 # Faces to take from each data set; 0 takes all.
+  face_size: 96 # Larger faces are scaled down to this many pixels as they load.
+
+augment:
+  mirror: true # Needs the scheme's mirror table.
+  roll: 14 # Standard deviation in degrees.
+  stretch: 0.07 # Standard deviation of shear and aspect.
+  occlusion: 0.5 # Chance of a pasted occluder.
+  grey: 0.25
+  exposure: 1.0 # Strength of gamma, gain, colour cast and uneven light.
+  blur: 0.15
+  low_resolution: 0.15
+  noise: 0.2
+  box_shift: 0.09 # Standard deviation in face sizes.
+  box_scale: 0.16 # Standard deviation of the logarithm.
+
+align:
+  face_sizes: [22, 32, 44, 60, 80] # One round for each, in pixels.
+  points_read: [20, 32, 68, 68, 68] # Most points at which each round reads the image.
+  point_width: 16
+  width: 192
+  copies: 8 # Augmented pictures of each face,
+  max_examples: 60000 # up to this many in all.
+  starts: 3 # Boxes for each picture, drawn anew for each round.
+  epochs: 4
+
+glomface:
+  size: 96 # Of the crop, in pixels.
+  face_size: 62
+  trunk: [16, 32, 64, 96] # Widths of the shared trunk. Empty gives each point a patch of its own.
+  patch_channels: [32, 64, 128] # Without a trunk.
+  patch_size: 0 # In pixels. 0 is 12 on a trunk; else 42, or 46 for 29 points or fewer.
+  width: 32 # Of each point's token.
+  memory: 128
+  part_widths: [64, 48, 48, 32] # Group, region, neighbourhood, point.
+  levels: 5
+  iterations: 4
+  part_whole: true
+  residual: true
+  optimiser: muon # Or adam.
+  rate: 0.003
+  batch: 32
+  epochs: 200
+  max_steps: 36000
+
+# Lengths other than size and face_size are in pixels of the planes, which for `shape` are half the crop's.
+forest:
+  planes: shape # Or gabor, the paper's 37 channels.
+  size: 128
+  face_size: 72
+  box_radii: [2] # Sub-regions are squares with these radii.
+  patch: 20
+  label_patch: 8
+  stride: 3
+  trees: 8
+  trees_per_site: 4 # 0 uses all trees everywhere.
+  depth: 20
+  min_samples: 24
+  regression_depth: 2 # Regression nodes only, above this depth.
+  classification_share: 0.7 # Chance of a classification node below it.
+  faces_per_tree: 5000
+  masked_share: 0.85 # Of those faces, where some have masks and some do not.
+  patches_masked: 80
+  patches_unmasked: 40
+  edge_share: 0.4 # Of a masked face's patches, drawn along the mask's edge.
+  tests: 160 # Candidates at each node,
+  thresholds: 2 # each with this many thresholds,
+  node_samples: 400 # scored on at most this many samples.
+  single_share: 0.35 # Of the tests, which read one sub-region alone.
+  label_pairs: 16
+  label_bits: 48
+  leaf_label: mean # Or medoid.
+  codebook: 4096 # Label patches that the leaves share; 0 keeps each leaf's own.
+  affinity: 0.125 # Lambda of eq. 4, in face sizes.
+  affinity_points: 12 # Most points that regression nodes are scored on.
+  votes_per_leaf: 3
+  variance_floor: 4.0
+  proximity: 0.25
+  gate: 0.5 # Votes count where the mask is above this.
+  relax: false # Lower the proximity threshold by the share of votes that the gate passes.
+  map_size: 6 # Cells a side of each point's Hough map,
+  map_shift: 2 # each 2 ** map_shift / 4 pixels wide.
+  prior: 0.0 # Weigh each map by a Gaussian this many times the point's spread; 0 is off.
+  bandwidths: [2.0] # Each point learns which of these, in cells, finds it best.
+  move: 0.0 # Share of the way that points move to their Hough modes.
+
+context:
+  width: 32
+  dilations: [1, 2, 4]
+  copies: 12
+  max_examples: 30000
+  epochs: 5
+
+visibility:
+  method: learnt # Or share, the paper's rule.
+  radius: 0.2 # Of that rule's disc, in eye distances.
+  copies: 4
+  max_examples: 12000
+  epochs: 10

@@ -1,0 +1,3 @@
+# @package _global_
+name: accurate
+stages: [align, glomface, forest, context, visibility]

@@ -1,0 +1,3 @@
+# @package _global_
+name: fast
+stages: [align, forest, context, visibility]

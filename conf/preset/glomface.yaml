@@ -1,0 +1,16 @@
+# @package _global_
+# GlomFace at the size of its paper, from the box. It needs a GPU to train in full.
+name: glomface
+stages: [glomface]
+data:
+  face_size: 200
+glomface:
+  size: 320
+  face_size: 200
+  trunk: []
+  width: 512
+  memory: 1024
+  part_widths: [1024, 512, 256, 64]
+  optimiser: adam
+  rate: 0.001
+  max_steps: 100000

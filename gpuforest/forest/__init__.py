@@ -1,0 +1,1 @@
+"""Flat trees: their layout, how they grow, and what their leaves hold."""

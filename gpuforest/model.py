@@ -1,0 +1,227 @@
+"""A model: a point scheme and a list of stages, and the calls that run faces through them."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpuforest import inputs
+from gpuforest.arrays import Array, as_complex, as_pairs, to_host
+from gpuforest.backend import get_backend
+from gpuforest.errors import InputError, ModelFileError
+from gpuforest.faces import Faces
+from gpuforest.geometry import affine_matrices, box_poses, pose_boxes, pose_fitter, windows
+from gpuforest.inputs import Images, checked_boxes
+from gpuforest.settings import stage_order_fault
+from gpuforest.stages import FaceBatch, Stage
+from gpuforest.stages.base import sigmoid
+from gpuforest.stages.files import BUNDLED, PRETRAINED, blaming, read_stages, write_stages
+
+if TYPE_CHECKING:
+    from gpuforest.tracking import Tracker
+
+__all__ = ["DEFAULT_MODEL", "Model", "checked_boxes", "load"]
+
+DEFAULT_MODEL = "fast"
+SAME_BOX = (1.0, 0.0, 0.0)
+
+
+class Model:
+    """Get one from `load` or `train`. It may be shared between threads.
+
+    detection_box: the scale, and the x and y shift in box sizes, from the bundled detector's boxes to boxes
+    like those that the model was trained on. training: the settings and data that made it.
+    """
+
+    def __init__(
+        self,
+        stages: Sequence[Stage],
+        detection_box: Sequence[float] = SAME_BOX,
+        training: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.stages, self.training = list(stages), dict(training or {})
+        self.scheme, self.backend = stages[0].scheme, stages[0].backend
+        scale, x, y = self.detection_box = tuple(map(float, detection_box))
+        self._from_detection = np.array([[scale, complex(x, y)], [0, 1]], np.complex64)
+        self.has_masks = any(stage.kind == "forest" for stage in stages)
+        self._chunk = max(self.backend.work_bytes // max(stage.face_bytes for stage in stages), 1)
+        self.batch_size = int(np.clip(self._chunk, 32, 512))
+        """How many images make a good call."""
+
+    def __repr__(self) -> str:
+        stages = " > ".join(stage.kind for stage in self.stages)
+        return f"<Model: {len(self.scheme)} points, {stages}, on {self.backend.name}>"
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of all that decides the model's results."""
+        digest = hashlib.sha256(repr((self.scheme, self.detection_box)).encode())
+        for stage in self.stages:
+            digest.update(repr(stage.settings).encode())
+            for name in sorted(stage.arrays):
+                digest.update(name.encode() + stage.arrays[name].tobytes())
+        return digest.hexdigest()
+
+    def save(self, path: str | PathLike[str]) -> None:
+        write_stages(Path(path), self.stages, self.detection_box, self.training)
+
+    def predict(
+        self,
+        images: Any,
+        boxes: Any = None,
+        *,
+        color: str = "rgb",
+        detector: Callable[[Any], Any] | None = None,
+        min_size: float = 32,
+    ) -> Faces:
+        """The faces in one image or a sequence of them: paths, or arrays in the channel order `color`.
+
+        boxes: for each image, (k, 4) x0, y0, x1, y1. Each gives exactly one face, in order.
+        detector: without boxes, a function from an RGB image to its (k, 4) boxes, in place of the bundled one.
+        min_size: the smallest face, in pixels, that the bundled detector looks for.
+        """
+        if boxes is not None and detector is not None:
+            raise InputError("give boxes or a detector, not both")
+
+        def fit(group: Images, names: Callable[[int], str], given: Any) -> Faces:
+            if given is None and detector is None:
+                from gpuforest.detect import bundled_detector
+
+                image_index, found = bundled_detector(self.backend)(group, min_size)
+                poses = box_poses(found, group.xp) @ group.hold(self._from_detection)
+                return self._fit(group, image_index, poses, found)
+            if detector is not None:
+                given = [detector(to_host(group[index])) for index in range(len(group))]
+            image_index, rows = inputs.face_rows(group, given, (4,), checked_boxes, names)
+            return self._fit(group, image_index, box_poses(rows, group.xp), rows)
+
+        return self._over_images(images, boxes, "boxes", color, fit)
+
+    def refine(self, images: Any, points: Any, *, color: str = "rgb") -> Faces:
+        """As `predict`, but each face starts from points near its own: for each image, (k, L, 2)."""
+        count = len(self.scheme)
+
+        def fit(group: Images, names: Callable[[int], str], given: Any) -> Faces:
+            def check(values: Any, name: str) -> np.ndarray:
+                return inputs.checked_points(values, count, name)
+
+            image_index, rows = inputs.face_rows(group, given, (count, 2), check, names)
+            poses = as_complex(rows) @ group.hold(pose_fitter(self.stages[0].mean_shape))
+            return self._fit(group, image_index, poses, None, as_complex(rows))
+
+        return self._over_images(images, points, "points", color, fit)
+
+    def stream(
+        self, images: Iterable[Any], boxes: Iterable[Any] | None = None, **options: Any
+    ) -> Iterator[Faces]:
+        """One `Faces` for each image of any iterable, in order and in bounded memory."""
+        from gpuforest.batch.stream import stream
+
+        return stream(self, images, boxes, **options)
+
+    def tracker(self, **options: Any) -> "Tracker":
+        """Follows faces through one video: call its `update` with each frame."""
+        from gpuforest.tracking import Tracker
+
+        return Tracker(self, **options)
+
+    def _over_images(
+        self, images: Any, given: Any, what: str, color: str, fit: Callable[..., Faces]
+    ) -> Faces:
+        with self.backend.active():
+            stack = inputs.as_stack(images, color, self.backend)
+            if inputs.is_one_image(images):
+                images, given = [images], inputs.for_one_image(given, 2 if what == "boxes" else 3)
+            elif stack is None:
+                images = inputs.as_list(images, "images")
+            if given is not None:
+                given = given if hasattr(given, "shape") else inputs.as_list(given, what)
+                if len(given) != len(images):
+                    raise InputError(f"there are {len(images)} images, but {what} for {len(given)}")
+            parts = []
+            for first, group in (
+                [(0, stack)] if stack is not None else inputs.image_groups(images, color, self.backend)
+            ):
+
+                def names(index: int, first: int = first) -> str:
+                    return inputs.image_name(images[first + index], first + index)
+
+                faces = fit(group, names, None if given is None else given[first : first + len(group)])
+                parts.append(replace(faces, image_index=faces.image_index + first) if first else faces)
+            return Faces.concatenate(parts)
+
+    def _fit(
+        self, images: Images, image_index: Array, poses: Array, boxes: Array, points: Array = None
+    ) -> Faces:
+        """Run the stages on a chunk of faces at a time. The arguments are where `images` holds its arrays."""
+        xp, sizes = self.backend.xp, images.sizes()[image_index]
+        regions = windows(poses, sizes, images.xp)
+
+        def fit(rows: slice) -> Faces:
+            faces = FaceBatch(images.views(image_index[rows], regions[rows]), images.send(poses[rows]))
+            if points is not None and self.stages[0].kind != "forest":
+                faces.points = images.send(points[rows])
+            for stage in self.stages:
+                stage.apply(faces)
+            given = None if boxes is None else images.send(boxes[rows])
+            return self._result(faces, images.send(image_index[rows]), images.send(sizes[rows]), given)
+
+        if not len(poses):
+            return self._no_faces(images.xp)
+        chunks = [slice(start, start + self._chunk) for start in range(0, len(poses), self._chunk)]
+        faces = Faces.concatenate(self.backend.map(fit, chunks), xp)
+        return faces if images.xp is xp else faces.to_host()
+
+    def _result(self, faces: FaceBatch, image_index: Array, sizes: Array, boxes: Array) -> Faces:
+        xp, points = self.backend.xp, as_pairs(faces.points)
+        if faces.fit_logits is None:  # GlomFace alone has no judge of its fit but how visible the points are.
+            scores = sigmoid(faces.trunk_visibility, xp).mean(axis=1)
+        else:
+            scores = sigmoid(faces.fit_logits, xp).prod(axis=1)
+        boxes = pose_boxes(faces.poses, xp) if boxes is None else boxes
+        if faces.mask is None:
+            return Faces(self.scheme, image_index, sizes, boxes, scores, points)
+        inside = (points >= -0.5) & (points <= sizes[:, None, ::-1].astype(np.float32) - 0.5)
+        visibility = faces.visibility * (inside[..., 0] & inside[..., 1])
+        masks = (faces.mask.values * 255 + 0.5).astype(np.uint8)
+        matrices = affine_matrices(faces.mask.frames, xp)
+        return Faces(self.scheme, image_index, sizes, boxes, scores, points, visibility, masks, matrices)
+
+    def _no_faces(self, xp: Any) -> Faces:
+        count = len(self.scheme)
+        layouts: list[tuple[tuple[int, ...], type]] = [((), np.int64), ((2,), np.int64), ((4,), np.float32)]
+        layouts += [((), np.float32), ((count, 2), np.float32)]
+        for stage in self.stages:
+            if stage.kind == "forest":
+                side = stage.settings.size // stage.settings.cell
+                layouts += [((count,), np.float32), ((side, side), np.uint8), ((2, 3), np.float32)]
+        return Faces(self.scheme, *(xp.zeros((0, *shape), dtype) for shape, dtype in layouts))
+
+
+def load(model: str | PathLike[str] = DEFAULT_MODEL, device: str = "auto") -> Model:
+    """A bundled model ("accurate", "fast" or "points") or a model file, on "auto", "cpu", "cuda" or "cuda:N"."""
+    backend = get_backend(device)
+    if isinstance(model, str) and model in BUNDLED:
+        return Model(
+            [
+                stage
+                for part in BUNDLED[model]
+                for stage in read_stages(PRETRAINED / f"{part}.npz", backend)[0]
+            ]
+        )
+    path = Path(model)
+    if not path.exists():
+        raise ModelFileError(f"there is no model file {path}; the bundled models are {', '.join(BUNDLED)}")
+    stages, header = read_stages(path, backend)
+    with blaming(path):
+        if fault := stage_order_fault([stage.kind for stage in stages]):
+            raise ModelFileError(f"its stages: {fault}")
+        loaded = Model(stages, header["detection_box"], header["training"])
+        # The stages have checked all that a kernel indexes with. This finds layers that do not fit together.
+        loaded.predict(np.zeros((8, 8, 3), np.uint8), boxes=[[0, 0, 8, 8]])
+    return loaded

@@ -1,0 +1,98 @@
+"""The align stage: rounds of regression from gradient orientations at the current points."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuforest.arrays import Array, as_complex, as_pairs
+from gpuforest.backend import Backend, Views
+from gpuforest.backend.constants import ORIENTATIONS
+from gpuforest.geometry import Crop, place, spread_points, square_grid, unplace
+from gpuforest.settings import AlignSettings
+from gpuforest.stages.base import FaceBatch, Stage
+from gpuforest.stages.layers import ArrayPrimitives, point_network
+
+FIT_FACE_SIZE, FIT_POINTS, FIT_WIDTH = 44, 32, 96
+SHAPE_GAIN = 8.0  # Brings a point's distance from the mean shape to about 1.
+STEP_PIXELS = 2.0  # An output of 1 moves a point this far in the round's crop.
+
+
+@dataclass(frozen=True)
+class Reading:
+    """features: (F, P, 72) whole numbers to 255. shape: (F, 2 L), the points' offsets from the mean shape."""
+
+    features: Array
+    shape: Array
+
+
+class Reader:
+    """Crops faces upright at one size, and reads a 3x3 grid of orientations at some of their points."""
+
+    def __init__(self, backend: Backend, mean_shape: np.ndarray, face_size: int, points_read: int) -> None:
+        self.backend = backend
+        extent = 2 * max(np.abs(mean_shape.real).max(), np.abs(mean_shape.imag).max()) + 0.15
+        self.crop = Crop(2 * min(round(extent * face_size / 2) + 7, 512), face_size)
+        self.cells = self.crop.shrunk(2)
+        self.framer, self.mean_shape = backend.upload(self.crop.framer()), backend.upload(mean_shape)
+        self.chosen = backend.upload(spread_points(mean_shape, points_read))
+        self.grid = backend.upload(as_pairs(square_grid(3, 2)).astype(np.int32))
+
+    def __call__(self, views: Views, poses: Array, points: Array) -> Reading:
+        backend, units = self.backend, unplace(poses, points)
+        planes = backend.gradient_planes(
+            backend.crop(views, poses @ self.framer, self.crop.size, self.crop.size, 1)
+        )
+        places = self.cells.to_pixels(units.take(self.chosen, axis=1))
+        shape = as_pairs((units - self.mean_shape) * SHAPE_GAIN).reshape(len(poses), -1)
+        return Reading(backend.gather(planes, ORIENTATIONS, places, self.grid), shape)
+
+    @property
+    def step(self) -> float:
+        """An output of 1, in face units."""
+        return STEP_PIXELS / self.crop.face
+
+
+def round_network(ops: ArrayPrimitives, settings: AlignSettings, number: int, reading: Reading) -> Array:
+    """(F, 2 L) steps for the points."""
+    widths = (settings.point_width, settings.width, reading.shape.shape[1])
+    return point_network(ops, f"round{number}", reading.features, reading.shape, *widths)
+
+
+def fit_network(ops: ArrayPrimitives, settings: AlignSettings, reading: Reading, name: str = "fit") -> Array:
+    """(F, 2) log-odds that there is a face, and that the points fit it if so."""
+    return point_network(ops, name, reading.features, reading.shape, settings.point_width, FIT_WIDTH, 2)
+
+
+class Align(Stage):
+    kind = "align"
+    settings_type = AlignSettings
+    face_bytes = 128 << 10
+
+    def prepare(self) -> None:
+        sizes = zip(self.settings.face_sizes, self.settings.points_read, strict=True)
+        self.readers = [Reader(self.backend, self.mean_shape, *size) for size in sizes]
+        self.fit_reader = Reader(self.backend, self.mean_shape, FIT_FACE_SIZE, FIT_POINTS)
+        self.ops = ArrayPrimitives(self.backend, self.weights())
+
+    def apply(self, faces: FaceBatch) -> None:
+        # Points that are given are near enough for the finer rounds, and the coarse ones would only add jitter.
+        self.run_rounds(
+            faces, range(0 if faces.points is None else len(self.readers) // 2, len(self.readers))
+        )
+        faces.fit_logits = fit_network(
+            self.ops, self.settings, self.fit_reader(faces.views, faces.poses, faces.points)
+        )
+
+    def run_rounds(self, faces: FaceBatch, numbers: range) -> None:
+        if faces.points is None:
+            faces.points = place(faces.poses, self.fit_reader.mean_shape)
+        for number in numbers:
+            reader = self.readers[number]
+            steps = round_network(
+                self.ops, self.settings, number, reader(faces.views, faces.poses, faces.points)
+            )
+            self.move(
+                faces,
+                faces.points
+                + as_complex(steps.reshape(len(steps), -1, 2)) * (faces.poses[:, :1] * reader.step),
+            )

@@ -1,0 +1,136 @@
+"""The structured forest: dense patches give a mask, and the mask gates their Hough votes (eq. 6)."""
+
+import numpy as np
+
+from gpuforest.arrays import Array, as_complex, as_pairs
+from gpuforest.backend import constants
+from gpuforest.errors import ModelFileError
+from gpuforest.forest.flat import Trees
+from gpuforest.forest.leaves import LEAST_RATIO, vote_reach
+from gpuforest.geometry import place, square_grid, unplace
+from gpuforest.settings import ForestSettings
+from gpuforest.stages.base import FaceBatch, Mask, Stage
+from gpuforest.stages.planes import make_planes
+
+VOTE_UNIT = 1 << constants.VOTE_BITS
+FALLOFF = np.rint(255 * np.exp(-np.arange(constants.FALLOFF_LENGTH) / constants.FALLOFF_STEPS)).astype(
+    np.int32
+)
+
+
+class Forest(Stage):
+    kind = "forest"
+    settings_type = ForestSettings
+
+    def prepare(self) -> None:
+        settings, upload, points = self.settings, self.backend.upload, len(self.scheme)
+        self.planes = make_planes(self.backend, settings)
+        size, side = self.planes.size, settings.label_patch
+        self.face_bytes = (
+            self.planes.count * size**2 + 4 * points * settings.map_size**2 + 16 * settings.size**2 // 4
+        )
+        trees = Trees.from_arrays(self.arrays)
+        trees.check(self.planes.count, self.planes.margin)
+        labels = self.checked("labels", np.uint8, (None, side, side))
+        self.labels = upload(labels)
+        self.leaf_labels = upload(
+            self.checked("leaf_labels", np.int32, (trees.leaf_count,), (0, len(labels) - 1))
+        )
+        votes = self.checked("votes", np.int16, (trees.leaf_count, None, 4), (-8191, 8191))
+        named, weights = votes[..., constants.VOTE_POINT], votes[..., constants.VOTE_WEIGHT]
+        if (
+            not votes.size
+            or named.min() < 0
+            or named.max() >= points
+            or weights.min() < 0
+            or weights.max() > 255
+        ):
+            raise ModelFileError(f"a vote is not for one of the {points} points, with a weight from 0 to 255")
+        self.votes, self.nodes = upload(votes), upload(trees.nodes(size, size))
+        self._lay_out_sites(trees.roots)
+        self.map_cell = (1 << settings.map_shift) / VOTE_UNIT
+        self.bandwidths = upload(
+            self.checked("bandwidths", np.int32, (points,), (16, 8 << constants.MODE_BITS))
+        )
+        self.priors = upload(self._priors(self.checked("spread", np.float32, (points, 2), (1e-6, 1e3))))
+        self.usual_mass = upload(self.checked("usual_mass", np.float32, (points,), (1, 2**31)))
+        self.falloff, self.mean_on_device = upload(FALLOFF), upload(self.mean_shape)
+
+    def _lay_out_sites(self, roots: np.ndarray) -> None:
+        """Neighbouring sites use different trees, in a chequerboard, so that each pixel still hears them all."""
+        settings, planes, upload = self.settings, self.planes, self.backend.upload
+        count = -(-planes.cells.size // settings.stride)
+        rows, columns = np.divmod(np.arange(count * count), count)
+        first = planes.margin + (planes.cells.size - (count - 1) * settings.stride) // 2
+        centres = (first + settings.stride * np.c_[columns, rows]).astype(np.int32)
+        each = min(settings.trees_per_site or len(roots), len(roots))
+        turns = (columns + rows * (1 + (len(roots) >= 4 * each))) * each
+        self.roots = upload(roots[(turns + np.arange(each)[:, None]) % len(roots)])
+        self.sites = upload(centres[:, 1] * planes.size + centres[:, 0])
+        self.corners = upload(centres - settings.label_patch // 2)
+        self.centres = upload(centres - planes.margin)
+        self.site_cells = upload(
+            (centres[:, 1] - planes.margin) * planes.cells.size + centres[:, 0] - planes.margin
+        )
+        spans = np.arange(planes.size)[:, None] - (centres[:count, 0] - settings.label_patch // 2)
+        covering = np.maximum(((spans >= 0) & (spans < settings.label_patch)).sum(axis=1), 1)[planes.inner]
+        self.fusion_weights = upload((1 / (255 * each * np.outer(covering, covering))).astype(np.float32))
+
+    def _priors(self, spread: np.ndarray) -> np.ndarray:
+        """(L, M, M) uint8: a Gaussian over where each point lies, about the middle of its Hough map."""
+        size, width = self.settings.map_size, self.settings.prior or np.inf
+        cells = as_pairs(square_grid(size, self.map_cell / self.settings.plane_face))
+        distances = ((cells / (width * spread[:, None])) ** 2).sum(axis=2)
+        return np.ceil(255 * np.exp(-distances / 2)).astype(np.uint8).reshape(-1, size, size)
+
+    def apply(self, faces: FaceBatch) -> None:
+        corners, maps = self.hough_maps(faces)
+        if self.settings.move:
+            found = self.modes(faces, corners, maps, self.bandwidths)
+            points = (
+                found if faces.points is None else faces.points + self.settings.move * (found - faces.points)
+            )
+            self.move(faces, points)
+
+    def hough_maps(self, faces: FaceBatch) -> tuple[Array, Array]:
+        """Fill in the mask and the vote mass. Gives each map's (F, L, 2) corner, with VOTE_BITS, and the maps."""
+        backend, xp, settings, planes = self.backend, self.xp, self.settings, self.planes
+        faces.planes = planes(faces)
+        leaves = backend.traverse(faces.planes, self.sites, self.roots, self.nodes)
+        sums = backend.fuse_mask(leaves, self.corners, self.leaf_labels, self.labels, planes.size)
+        mask = sums[:, planes.inner, planes.inner].astype(np.float32)
+        mask *= self.fusion_weights
+        faces.mask = Mask(mask, faces.poses @ planes.cell_framer)
+        faceness = (mask.reshape(len(mask), -1).take(self.site_cells, axis=1) * 255 + 0.5).astype(np.uint8)
+
+        expected = self.mean_on_device[None] if faces.points is None else unplace(faces.poses, faces.points)
+        corners = as_pairs(planes.cells.to_pixels(expected)) - settings.map_size * self.map_cell / 2
+        ballots = xp.empty((len(mask), len(self.scheme), 4), np.int32)
+        ballots[..., :2] = xp.rint(xp.clip(corners * VOTE_UNIT, -1e6, 1e6)).astype(np.int32)
+        ballots[..., 2] = int((vote_reach(settings) * VOTE_UNIT) ** 2)
+        ballots[..., 3] = int(settings.gate * 255) + (settings.gate > 0)
+
+        def vote() -> tuple[Array, Array]:
+            return backend.vote(
+                leaves, self.centres, faceness, self.votes, ballots, settings.map_size, settings.map_shift
+            )
+
+        maps, mass = vote()
+        faces.vote_mass = mass.astype(np.float32) / self.usual_mass[:, None]
+        if settings.relax:
+            ratio = mass[..., 1].astype(np.float32) / xp.maximum(mass[..., 0], 1).astype(np.float32)
+            reach = vote_reach(settings) - settings.affinity * settings.plane_face * xp.log(
+                xp.maximum(ratio, LEAST_RATIO)
+            )
+            ballots[..., 2] = ((reach * VOTE_UNIT) ** 2).astype(np.int32)
+            ballots[..., 3] *= mass[..., 1] > 0  # A gate that lets no vote through is opened.
+            maps, _ = vote()
+        return ballots[..., :2], maps
+
+    def modes(self, faces: FaceBatch, corners: Array, maps: Array, bandwidths: Array) -> Array:
+        """(F, L) complex64 in the source image."""
+        assert faces.mask is not None
+        cells = self.backend.find_modes(maps, self.priors, bandwidths, self.falloff).astype(np.float32)
+        # A map's cell holds the votes from its corner to just short of the next one.
+        within = (cells / (1 << constants.MODE_BITS) + 0.5) * self.map_cell - 0.5 / VOTE_UNIT
+        return place(faces.mask.frames, as_complex(corners.astype(np.float32) / VOTE_UNIT + within))

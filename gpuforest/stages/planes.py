@@ -1,0 +1,149 @@
+"""The stacks of 8-bit planes that the structured forest reads. The last plane of a stack is zero."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from gpuforest.arrays import Array, as_pairs
+from gpuforest.backend import Backend, constants
+from gpuforest.geometry import Crop, square_grid, unplace
+from gpuforest.settings import ForestSettings
+from gpuforest.stages.base import FaceBatch
+from gpuforest.stages.layers import ArrayPrimitives
+
+SHAPE_LIFT = 0.12
+GABOR_SCALES, GABOR_ANGLES, HOG_BINS = 4, 8, 4
+
+
+class Planes(ABC):
+    """`cells` is the view of the planes inside their `margin`; `channels` and `radii` describe each plane."""
+
+    lift = 0.0
+    channels: np.ndarray
+    radii: np.ndarray
+
+    def __init__(self, backend: Backend, settings: ForestSettings) -> None:
+        self.backend, self.xp, self.settings = backend, backend.xp, settings
+        self.crop = Crop(settings.size, settings.face_size, self.lift)
+        self.cells = self.crop.shrunk(settings.cell)
+        self.margin = (max(settings.patch, settings.label_patch) + 1) // 2
+        self.size = self.cells.size + 2 * self.margin
+        self.inner = slice(self.margin, self.margin + self.cells.size)
+        self.framer, self.cell_framer = (
+            backend.upload(self.crop.framer()),
+            backend.upload(self.cells.framer()),
+        )
+
+    @property
+    def count(self) -> int:
+        return len(self.channels) + 1
+
+    def _crops(self, faces: FaceBatch, channels: int) -> Array:
+        return self.backend.crop(
+            faces.views, faces.poses @ self.framer, self.crop.size, self.crop.size, channels
+        )
+
+    @abstractmethod
+    def __call__(self, faces: FaceBatch) -> Array:
+        """(F, count, size, size) uint8."""
+
+
+def gabor_filters(scale: int) -> np.ndarray:
+    """(window, 2 * GABOR_ANGLES) real and imaginary parts, without their means, of unit length."""
+    wave_number = np.pi / 2 / np.sqrt(2) ** scale
+    spread = np.pi / 2 / wave_number
+    window = square_grid(2 * round(2.5 * spread + 0.01) + 1)[:, None]
+    envelope = np.exp(-(np.abs(window) ** 2) / (2 * spread**2))
+    waves = np.exp(
+        1j * wave_number * (window * np.exp(-1j * np.pi * np.arange(GABOR_ANGLES) / GABOR_ANGLES)).real
+    )
+    filters = envelope * (waves - (envelope * waves).sum(axis=0) / envelope.sum())
+    filters /= np.linalg.norm(filters, axis=0) * spread
+    return np.concatenate([filters.real, filters.imag], axis=1).astype(np.float32)
+
+
+class GaborPlanes(Planes):
+    """The paper's 37 channels (grey, 4 HOG-like, 32 Gabor), each averaged over boxes of a few sizes."""
+
+    CHANNELS = 1 + HOG_BINS + GABOR_SCALES * GABOR_ANGLES
+
+    def __init__(self, backend: Backend, settings: ForestSettings) -> None:
+        super().__init__(backend, settings)
+        self.channels = np.tile(np.arange(self.CHANNELS), len(settings.box_radii))
+        self.radii = np.repeat(settings.box_radii, self.CHANNELS)
+        filters = {f"gabor{scale}": gabor_filters(scale) for scale in range(GABOR_SCALES)}
+        filters["gradient"] = as_pairs(square_grid(3) * (np.abs(square_grid(3)) == 1))
+        self.sides = {name: round(len(bank) ** 0.5) for name, bank in filters.items()}
+        weights = {f"{name}.weight": bank for name, bank in filters.items()}
+        weights |= {f"{name}.bias": np.zeros(bank.shape[1], np.float32) for name, bank in filters.items()}
+        self.ops = ArrayPrimitives(backend, {name: backend.upload(array) for name, array in weights.items()})
+
+    def _filtered(self, name: str, grey: Array) -> Array:
+        """(F, filters, S, S)."""
+        responses = self.ops.convolve(
+            name, grey[..., None], 0, self.sides[name], padding=self.sides[name] // 2
+        )
+        return self.xp.ascontiguousarray(responses.transpose(0, 3, 1, 2))
+
+    def __call__(self, faces: FaceBatch) -> Array:
+        xp, grey = self.xp, self._crops(faces, 1)[:, 0].astype(np.float32)
+        grey -= grey.mean(axis=(1, 2), keepdims=True)
+        grey /= xp.abs(grey).mean(axis=(1, 2), keepdims=True) + 2
+        raw = xp.zeros((len(grey), self.CHANNELS, self.size, self.size), np.uint8)
+
+        def store(first: int, values: Array) -> None:
+            raw[:, first : first + values.shape[1], self.inner, self.inner] = xp.clip(values, 0, 255).astype(
+                np.uint8
+            )
+
+        store(0, 128 + 48 * grey[:, None])
+        x, y = self._filtered("gradient", grey).swapaxes(0, 1)
+        diagonal = xp.minimum(xp.abs(x), xp.abs(y)) * xp.sign(x * y) * 2**0.5
+        bins = xp.stack([xp.abs(x) - xp.abs(y), diagonal, xp.abs(y) - xp.abs(x), -diagonal], axis=1)
+        store(1, 200 * xp.sqrt(xp.maximum(bins, 0)))
+        for scale in range(GABOR_SCALES):
+            squares = self._filtered(f"gabor{scale}", grey) ** 2
+            store(
+                1 + HOG_BINS + scale * GABOR_ANGLES,
+                220 * xp.sqrt(xp.sqrt(squares[:, :GABOR_ANGLES] + squares[:, GABOR_ANGLES:])),
+            )
+        planes = xp.zeros((len(grey), self.count, self.size, self.size), np.uint8)
+        for index, radius in enumerate(self.settings.box_radii):
+            self.backend.box_means(raw, 0, self.CHANNELS, radius, planes, index * self.CHANNELS)
+        return planes
+
+
+class ShapePlanes(Planes):
+    """For an aligned face: gradients, colour, and where each pixel lies against the points' hull."""
+
+    lift = SHAPE_LIFT
+    CHANNELS = constants.GRADIENT_PLANES + constants.FACE_PLANES
+    BOXED = np.arange(
+        constants.MAGNITUDE_PLANE, constants.GRADIENT_PLANES + 4
+    )  # Magnitude, lumas and colours.
+    HULL_PLANE = constants.GRADIENT_PLANES + 4
+
+    def __init__(self, backend: Backend, settings: ForestSettings) -> None:
+        super().__init__(backend, settings)
+        self.channels = np.concatenate([np.arange(self.CHANNELS), *[self.BOXED] * len(settings.box_radii)])
+        self.radii = np.concatenate(
+            [np.zeros(self.CHANNELS, int), np.repeat(settings.box_radii, len(self.BOXED))]
+        )
+        sides = np.exp(2j * np.pi * np.arange(constants.HULL_SIDES) / constants.HULL_SIDES)
+        normals = np.rint(as_pairs(sides) * (1 << constants.HULL_BITS))
+        self.normals, self.projector = backend.upload(normals.astype(np.int32)), backend.upload(normals)
+
+    def __call__(self, faces: FaceBatch) -> Array:
+        backend, xp, crops = self.backend, self.xp, self._crops(faces, 3)
+        planes = backend.gradient_planes(crops, self.count, self.margin)
+        points = as_pairs(self.cells.to_pixels(unplace(faces.poses, faces.points)))
+        hulls = xp.clip((self.projector @ points.swapaxes(1, 2)).max(axis=2), -1e6, 1e6).astype(np.int32)
+        backend.face_planes(crops, self.normals, hulls, planes)
+        for index, radius in enumerate(self.settings.box_radii):
+            to = self.CHANNELS + index * len(self.BOXED)
+            backend.box_means(planes, int(self.BOXED[0]), len(self.BOXED), radius, planes, to)
+        return planes
+
+
+def make_planes(backend: Backend, settings: ForestSettings) -> Planes:
+    return (GaborPlanes if settings.planes == "gabor" else ShapePlanes)(backend, settings)

@@ -1,0 +1,105 @@
+"""The visibility stage: from the mask and the votes to a chance for each point, and a score for the face."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuforest.arrays import Array, as_pairs
+from gpuforest.backend import Backend
+from gpuforest.geometry import square_grid, unplace
+from gpuforest.settings import VisibilitySettings
+from gpuforest.stages.base import FaceBatch, Stage, sigmoid
+from gpuforest.stages.layers import ArrayPrimitives
+
+WIDTH = 16
+RING_STEP = 0.05  # In face units.
+EYE_SHARE = 0.6  # The eye distance in face units, for schemes that name no eyes.
+
+
+def mask_around(backend: Backend, faces: FaceBatch, offsets: Array) -> Array:
+    """(F, L, K): the mask at (F, L, K) offsets from the points (or any shape that broadcasts), in its own pixels."""
+    assert faces.mask is not None
+    places = unplace(faces.mask.frames, faces.points)[..., None] + offsets
+    values = backend.sample(faces.mask.values[..., None], as_pairs(places.reshape(len(places), -1)))
+    return values.reshape(places.shape)
+
+
+class Clues:
+    """What is known of each point: the mask on a grid that faces the middle, its votes, and GlomFace's view."""
+
+    def __init__(self, backend: Backend, mean_shape: np.ndarray) -> None:
+        self.backend = backend
+        inward = np.exp(1j * np.angle(mean_shape.mean() - mean_shape))[:, None]
+        self.offsets = backend.upload(
+            (inward * np.r_[square_grid(3, RING_STEP), 2 * RING_STEP]).astype(np.complex64)
+        )
+
+    def __call__(self, faces: FaceBatch) -> Array:
+        """(F, L, K) float32, each of about unit size."""
+        assert faces.mask is not None
+        xp, scale = self.backend.xp, faces.poses[:, 0] / faces.mask.frames[:, 0]
+        around = mask_around(self.backend, faces, scale[:, None, None] * self.offsets)
+        parts = [0.4 * xp.log((around + 0.01) / (1.01 - around)), 2 * xp.sqrt(faces.vote_mass) - 1]
+        if faces.trunk_visibility is not None:
+            parts.append(
+                xp.stack(
+                    [xp.clip(0.3 * faces.trunk_visibility, -2, 2), 5 * xp.sqrt(faces.movement) - 1], axis=2
+                )
+            )
+        return xp.concatenate(parts, axis=2)
+
+
+def visibility_network(ops: ArrayPrimitives, clues: Array) -> Array:
+    """(F, L, 1) log-odds. All points share the weights and see only their own clues, so they follow the mask."""
+    hidden = ops.relu(ops.offset("identity", ops.dense("clues", clues, WIDTH)))
+    return ops.dense("visible", hidden, 1, gain=0.3)
+
+
+def score_network(ops: ArrayPrimitives, clues: Array, fit_logits: Array) -> Array:
+    """(F, 2) to add to the earlier stages' `fit_logits`."""
+    joined = ops.join(ops.dense("summary", clues, 4, relu=True), 0.25 * fit_logits)
+    return ops.dense("score", ops.dense("weigh", joined, WIDTH, relu=True), 2, gain=0.1)
+
+
+def earlier_fit(faces: FaceBatch, xp: Any) -> Array:
+    return faces.fit_logits if faces.fit_logits is not None else xp.zeros((len(faces.poses), 2), np.float32)
+
+
+class Visibility(Stage):
+    kind = "visibility"
+    settings_type = VisibilitySettings
+    face_bytes = 32 << 10
+
+    def prepare(self) -> None:
+        upload = self.backend.upload
+        if self.settings.method == "learnt":
+            self.clues, self.ops = (
+                Clues(self.backend, self.mean_shape),
+                ArrayPrimitives(self.backend, self.weights()),
+            )
+            return
+        grid = square_grid(7, 2 * self.settings.radius / 7)
+        self.disc = upload(grid[np.abs(grid) <= self.settings.radius])
+        span = np.zeros(len(self.scheme), np.complex64)
+        for sign, side in zip((-1, 1), self.scheme.unit or (), strict=False):
+            span[list(side)] += sign / len(side)
+        self.eye_span = upload(span)
+
+    def apply(self, faces: FaceBatch) -> None:
+        (self._learnt if self.settings.method == "learnt" else self._share)(faces)
+
+    def _learnt(self, faces: FaceBatch) -> None:
+        clues, earlier = self.clues(faces), earlier_fit(faces, self.xp)
+        faces.visibility = sigmoid(visibility_network(self.ops, clues)[..., 0], self.xp)
+        faces.fit_logits = earlier + score_network(self.ops, clues, earlier)
+
+    def _share(self, faces: FaceBatch) -> None:
+        """The paper's rule: the mask's share of a disc about the point."""
+        assert faces.mask is not None
+        xp = self.xp
+        unit = faces.points @ self.eye_span if self.scheme.unit else EYE_SHARE * faces.poses[:, 0]
+        radii = xp.abs(unit / faces.mask.frames[:, 0])[:, None, None]
+        faces.visibility = xp.clip(mask_around(self.backend, faces, radii * self.disc).mean(axis=2), 0, 1)
+        if faces.fit_logits is None:
+            # Even odds where the votes weigh a third of what they usually do.
+            faces.fit_logits = 3 * xp.log(3 * faces.vote_mass.mean(axis=1) + 1e-3) + 1

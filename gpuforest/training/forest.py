@@ -1,0 +1,184 @@
+"""Training the structured forest: fresh faces and patches for each tree, then a bandwidth for each point."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from gpuforest.arrays import Array, as_pairs, to_host
+from gpuforest.backend.constants import MODE_BITS
+from gpuforest.forest.flat import Trees
+from gpuforest.forest.growing import FULL_AFFINITY, Grower, Patches
+from gpuforest.forest.leaves import leaf_labels, leaf_votes, share_labels
+from gpuforest.geometry import spread_points, unplace
+from gpuforest.progress import progress
+from gpuforest.settings import ForestSettings
+from gpuforest.stages.forest import Forest
+from gpuforest.stages.planes import make_planes
+from gpuforest.training.corpus import Portrait
+from gpuforest.training.job import Arrays, Job
+from gpuforest.training.trials import crop_layers, in_chunks, trial
+
+CHECKING_FACES = 400
+MOST_COPIES = 12  # Of a face in one tree. More add little to a small data set.
+
+
+def tree_faces(settings: ForestSettings, faces: int) -> int:
+    return min(settings.faces_per_tree, MOST_COPIES * faces)
+
+
+@dataclass(frozen=True)
+class Shown:
+    """Faces in the planes' frame, without the margin. `centres` are the patches, as places in those planes."""
+
+    masks: np.ndarray
+    points: np.ndarray
+    faces: np.ndarray
+    centres: np.ndarray
+
+
+class Trainer:
+    def __init__(self, job: Job, settings: ForestSettings) -> None:
+        self.job, self.settings, self.backend, self.xp = job, settings, job.backend, job.backend.xp
+        self.planes = make_planes(job.backend, settings)
+        self.has_mask = np.array([face.mask is not None for face in job.corpus.training])
+        self.count = tree_faces(settings, len(self.has_mask))
+        self.chunk = int(np.clip(job.backend.work_bytes // (self.planes.count * self.planes.size**2), 2, 64))
+        self.stack: Array = None
+
+    def _faces(self, random: np.random.Generator) -> tuple[list[Portrait], int]:
+        """A tree's faces, and how many of the first teach the mask. With no masks at all, outlines stand in."""
+        job, corpus = self.job, self.job.corpus
+        if self.has_mask.all() or not self.has_mask.any():
+            return job.draw(self.count, corpus.by_labels(), random), self.count
+        masked = max(round(self.settings.masked_share * self.count), 1)
+        others = corpus.by_points() * ~self.has_mask
+        extra = (
+            job.draw(self.count - masked, others / others.sum(), random)
+            if self.settings.patches_unmasked
+            else []
+        )
+        return job.draw(masked, corpus.by_labels(), random) + extra, masked
+
+    def _centres(self, mask: np.ndarray | None, random: np.random.Generator) -> np.ndarray:
+        """Patch centres, as flat places. Some are drawn from along the mask's edge, where it is hardest."""
+        settings, area = self.settings, self.planes.cells.size**2
+        if mask is None:
+            return np.sort(random.integers(area, size=settings.patches_unmasked))
+        window = np.ones((settings.label_patch, settings.label_patch), np.uint8)
+        edge = np.flatnonzero(cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, window) > 127)
+        along = round(settings.edge_share * settings.patches_masked) if len(edge) else 0
+        anywhere = random.integers(area, size=settings.patches_masked - along)
+        return np.sort(np.concatenate([anywhere, edge[random.integers(max(len(edge), 1), size=along)]]))
+
+    def _show(self, faces: list[Portrait], masked: int, number: int) -> Shown:
+        """Fill `self.stack` with the faces' planes."""
+        job, planes = self.job, self.planes
+        if self.stack is None:
+            self.stack = self.xp.empty((len(faces), planes.count, planes.size, planes.size), np.uint8)
+
+        def show(span: slice) -> tuple[np.ndarray, ...]:
+            random = job.random("forest-faces", number, span.start)
+            examples, batch = trial(job, faces[span], random)
+            self.stack[span] = planes(batch)
+            frames = batch.poses @ planes.cell_framer
+            masks = to_host(crop_layers(job, examples.masks, frames, planes.cells.size))
+            points = examples.points
+            if batch.points is not None:
+                points = np.where(examples.trust > 0, points, to_host(batch.points))
+            rows = range(span.start, span.stop)
+            centres = [
+                self._centres(mask if row < masked else None, random)
+                for row, mask in zip(rows, masks, strict=True)
+            ]
+            owners = np.repeat(rows, [len(places) for places in centres])
+            return masks, unplace(to_host(frames), points), owners, np.concatenate(centres)
+
+        return Shown(
+            *map(np.concatenate, zip(*in_chunks(job, "Planes", len(faces), show, self.chunk), strict=True))
+        )
+
+    def _tree(self, number: int) -> Arrays:
+        settings, planes, upload = self.settings, self.planes, self.backend.upload
+        random = self.job.random("tree", number)
+        faces, masked_faces = self._faces(random)
+        shown = self._show(faces, masked_faces, number)
+        rows, columns = np.divmod(shown.centres, planes.cells.size)
+        centres, masked = (columns + 1j * rows).astype(np.complex64), int((shown.faces < masked_faces).sum())
+
+        masks = np.zeros((masked_faces, 2, planes.size, planes.size), np.uint8)
+        masks[:, 0] = np.pad(
+            shown.masks[:masked_faces], [(0, 0), *[(planes.margin, planes.margin)] * 2], "edge"
+        )
+        side, corner = settings.label_patch, planes.margin - settings.label_patch // 2
+        windows = np.lib.stride_tricks.sliding_window_view(
+            masks[:, 0, corner:, corner:], (side, side), (1, 2)
+        )
+        label_patches = windows[shown.faces[:masked], rows[:masked], columns[:masked]]
+        faceness = np.zeros(len(centres), np.int64)
+        faceness[:masked] = np.rint(label_patches.mean(axis=(1, 2)))
+
+        anchors = shown.points[:, spread_points(self.job.corpus.mean_shape, settings.affinity_points)]
+        distances = np.abs(anchors[shown.faces] - centres[:, None]) / settings.plane_face
+        affinity = np.rint(FULL_AFFINITY * np.exp(-distances / settings.affinity)).astype(np.float32)
+        places, area = (rows + planes.margin) * planes.size + columns + planes.margin, planes.size**2
+        sites, mask_sites = (shown.faces * depth * area + places for depth in (planes.count, 2))
+        on_device = map(upload, (masks, sites, mask_sites, affinity, faceness))
+        patches = Patches(self.stack, *on_device, masked, planes.channels, planes.radii)  # type: ignore[call-arg]
+        grown = Grower(self.backend, patches, settings, random).grow()
+        return grown.trees.arrays() | {
+            "votes": leaf_votes(grown, centres, shown.points, shown.faces, settings),
+            "labels": leaf_labels(grown, label_patches, settings, random),
+            "spread": as_pairs(planes.cells.to_units(shown.points)).std(axis=0),
+        }
+
+    def _calibrate(self, arrays: Arrays) -> Arrays:
+        """On held-out faces: each point's usual vote mass, and the bandwidth that finds it best."""
+        job, settings = self.job, self.settings
+        stage = Forest(settings, arrays, job.corpus.scheme, self.backend)
+        faces = (job.checking_faces() * 3)[:CHECKING_FACES]
+        choices = np.rint(np.array(settings.bandwidths) * (1 << MODE_BITS)).astype(np.int32)
+        tried = [self.backend.upload(np.full(len(job.corpus.scheme), choice)) for choice in choices]
+
+        def measure(span: slice) -> tuple[np.ndarray, np.ndarray]:
+            examples, batch = trial(job, faces[span], job.random("forest-check", span.start))
+            corners, maps = stage.hough_maps(batch)
+            found = to_host(
+                self.xp.stack([stage.modes(batch, corners, maps, bandwidths) for bandwidths in tried])
+            )
+            errors = np.abs(found - examples.points) * examples.trust / np.abs(examples.poses[:, :1])
+            return errors.sum(axis=1), to_host(batch.vote_mass[..., 1])
+
+        errors, mass = zip(*in_chunks(job, "Bandwidths", len(faces), measure, self.chunk), strict=True)
+        usual = np.maximum(np.percentile(np.concatenate(mass), 75, axis=0), 1).astype(np.float32)
+        return arrays | {"bandwidths": choices[np.sum(errors, axis=0).argmin(axis=0)], "usual_mass": usual}
+
+    def run(self) -> Arrays:
+        job, settings, points = self.job, self.settings, len(self.job.corpus.scheme)
+        trees = [
+            job.saved(f"tree-{number}") or job.save(f"tree-{number}", self._tree(number))
+            for number in progress(range(settings.trees), "Trees")
+        ]
+        self.stack = None
+        if isinstance(job.start, Forest):
+            # The old trees stay, and take turns with the new.
+            old = job.start.arrays
+            trees.append(old | {"labels": old["labels"][old["leaf_labels"]]})
+        votes, labels = (np.concatenate([tree[name] for tree in trees]) for name in ("votes", "labels"))
+        codebook, entries = share_labels(labels, settings.codebook, job.random("codebook"))
+        arrays = Trees.join([Trees.from_arrays(tree) for tree in trees]).arrays() | {
+            "mean_shape": job.corpus.mean_shape,
+            "votes": votes,
+            "labels": codebook,
+            "leaf_labels": entries,
+            "spread": np.maximum(np.mean([tree["spread"] for tree in trees], axis=0), 1e-3).astype(
+                np.float32
+            ),
+            "bandwidths": np.full(points, 1 << MODE_BITS, np.int32),
+            "usual_mass": np.ones(points, np.float32),
+        }
+        return self._calibrate(arrays)
+
+
+def train_forest(job: Job, settings: ForestSettings) -> Arrays:
+    return Trainer(job, settings).run()
