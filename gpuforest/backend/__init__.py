@@ -5,10 +5,10 @@ import re
 from functools import cache
 from importlib.util import find_spec
 
-from gpuforest.backend.base import Backend, Views
+from gpuforest.backend.base import Backend, Views, Window
 from gpuforest.errors import DeviceError
 
-__all__ = ["Backend", "Views", "get_backend"]
+__all__ = ["Backend", "Views", "Window", "get_backend"]
 logger = logging.getLogger(__name__)
 
 

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -28,6 +28,18 @@ class Views:
 
     def __getitem__(self, rows: Any) -> "Views":
         return Views(self.table[rows], self.owner)
+
+
+class Window(NamedTuple):
+    """What each output of a convolution reads."""
+
+    size: int = 1
+    stride: int = 1
+    dilation: int = 1
+    padding: int = 0
+
+    def outputs(self, length: int) -> int:
+        return (length + 2 * self.padding - self.dilation * (self.size - 1) - 1) // self.stride + 1
 
 
 class Backend(ABC):
@@ -74,28 +86,18 @@ class Backend(ABC):
         table[:, constants.VIEW_LEFT :] = windows
         return Views(table, stack)
 
-    def product_by_part(self, inputs: Array, weights: Array) -> Array:
-        """(F, P, K) inputs times (P, K, N) weights, which differ for each part, as a contiguous (F, P, N)."""
-        return self.xp.ascontiguousarray((inputs.swapaxes(0, 1) @ weights).swapaxes(0, 1))
-
-    def convolve(
-        self,
-        maps: Array,
-        weight: Array,
-        bias: Array,
-        size: int,
-        stride: int,
-        dilation: int,
-        padding: int,
-        relu: bool,
-    ) -> Array:
+    def convolve(self, maps: Array, weight: Array, bias: Array, window: Window, relu: bool = False) -> Array:
         """(F, h, w, N) float32 from (F, H, W, C) maps, (size * size * C, N) weights and an (N,) bias."""
-        windows = maps if size == 1 else self.unfold(maps, size, stride, dilation, padding)
-        outputs = windows.reshape(-1, windows.shape[-1]) @ weight
+        windows = maps if window.size == 1 else self.unfold(maps, *window)
+        outputs = (windows.reshape(-1, windows.shape[-1]) @ weight).reshape(*windows.shape[:-1], len(bias))
         outputs += bias
-        if relu:
-            self.xp.maximum(outputs, 0, out=outputs)
-        return outputs.reshape(*windows.shape[:-1], len(bias))
+        return self.xp.maximum(outputs, 0, out=outputs) if relu else outputs
+
+    def dense_by_part(self, inputs: Array, weight: Array, bias: Array, relu: bool = False) -> Array:
+        """(F, P, N) float32 from (F, P, K) inputs, with (P, K, N) weights and a (P, N) bias for each part."""
+        outputs = self.xp.ascontiguousarray((inputs.swapaxes(0, 1) @ weight).swapaxes(0, 1))
+        outputs += bias
+        return self.xp.maximum(outputs, 0, out=outputs) if relu else outputs
 
     def crop(self, views: Views, frames: Array, height: int, width: int, channels: int) -> Array:
         """(F, channels, height, width) uint8: luma, then two chromas when `channels` is 3.
@@ -204,7 +206,7 @@ class Backend(ABC):
     def unfold(self, maps: Array, size: int, stride: int = 1, dilation: int = 1, padding: int = 0) -> Array:
         """(F, h, w, size * size * C) float32 windows of (F, H, W, C) maps, so that a convolution is a product."""
         faces, height, width, channels = maps.shape
-        rows, columns = ((n + 2 * padding - dilation * (size - 1) - 1) // stride + 1 for n in (height, width))
+        rows, columns = map(Window(size, stride, dilation, padding).outputs, (height, width))
         windows = self.xp.empty((faces, rows, columns, size, size, channels), np.float32)
         self.kernels.unfold(maps, stride, dilation, padding, windows)
         return windows.reshape(faces, rows, columns, size * size * channels)

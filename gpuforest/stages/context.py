@@ -6,7 +6,7 @@ A tree sees one patch, so it takes the middle of a hand for a cheek. This sees w
 import numpy as np
 
 from gpuforest.arrays import Array, as_pairs
-from gpuforest.backend import Backend
+from gpuforest.backend import Backend, Window
 from gpuforest.geometry import place, square_grid, unplace
 from gpuforest.settings import ContextSettings
 from gpuforest.stages.base import FaceBatch, Mask, Stage, sigmoid
@@ -76,9 +76,7 @@ def context_network(ops: ArrayPrimitives, settings: ContextSettings, evidence: A
     for number, dilation in enumerate(settings.dilations):
 
         def branch(inputs: Array, name: str = f"spread{number}", dilation: int = dilation) -> Array:
-            return ops.convolve(
-                name, inputs, settings.width, 3, padding=dilation, dilation=dilation, relu=True
-            )
+            return ops.convolve(name, inputs, settings.width, Window(3, 1, dilation, dilation), relu=True)
 
         maps = ops.residual(maps, branch)
     return ops.dense("pixels", maps, BLOCK * BLOCK, gain=0.1)

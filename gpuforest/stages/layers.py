@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from gpuforest.arrays import Array
-from gpuforest.backend import Backend
+from gpuforest.backend import Backend, Window
 
+POINTWISE = Window()
 LOGIT_LIMIT = 60.0  # Keeps `exp` finite, and costs less than taking off each row's maximum.
 
 
@@ -19,26 +20,22 @@ class ArrayPrimitives:
     def constant(self, array: np.ndarray) -> Array:
         return self.backend.upload(array.astype(np.float32))
 
-    def convolve(
-        self,
-        name: str,
-        maps: Array,
-        width: int,
-        size: int,
-        stride: int = 1,
-        padding: int = 0,
-        dilation: int = 1,
-        relu: bool = False,
+    def _layer(self, name: str) -> tuple[Array, Array]:
+        return self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
+
+    def convolve(self, name: str, maps: Array, width: int, window: Window, relu: bool = False) -> Array:
+        return self.backend.convolve(maps, *self._layer(name), window, relu)
+
+    def dense(self, name: str, inputs: Array, width: int, gain: float = 1.0, relu: bool = False) -> Array:
+        rows = inputs.reshape(1, 1, -1, inputs.shape[-1])
+        return self.backend.convolve(rows, *self._layer(name), POINTWISE, relu).reshape(
+            *inputs.shape[:-1], -1
+        )
+
+    def dense_by_part(
+        self, name: str, inputs: Array, width: int, gain: float = 1.0, relu: bool = False
     ) -> Array:
-        weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
-        return self.backend.convolve(maps, weight, bias, size, stride, dilation, padding, relu)
-
-    def dense(self, name: str, inputs: Array, width: int = 0, gain: float = 1.0, relu: bool = False) -> Array:
-        outputs = self.convolve(name, inputs.reshape(1, 1, -1, inputs.shape[-1]), width, 1, relu=relu)
-        return outputs.reshape(*inputs.shape[:-1], -1)
-
-    def dense_by_part(self, name: str, inputs: Array, width: int = 0, gain: float = 1.0) -> Array:
-        return self.offset(name, self.backend.product_by_part(inputs, self.weights[f"{name}.weight"]))
+        return self.backend.dense_by_part(inputs, *self._layer(name), relu)
 
     def offset(self, name: str, tokens: Array) -> Array:
         tokens += self.weights[f"{name}.bias"]
@@ -90,6 +87,6 @@ def point_network(
     Each point has a small layer of its own. The layer above sees them all, and so can discount covered ones.
     A quarter of it is linear, which carries the plain regression.
     """
-    local = ops.relu(ops.dense_by_part(f"{name}.local", features, point_width))
+    local = ops.dense_by_part(f"{name}.local", features, point_width, relu=True)
     hidden = ops.relu(ops.dense(f"{name}.hidden", ops.join(local, extra), width), width // 4)
     return ops.dense(f"{name}.out", hidden, outputs, gain=0.1)

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from gpuforest.arrays import Array, as_pairs
-from gpuforest.backend import Backend, constants
+from gpuforest.backend import Backend, Window, constants
 from gpuforest.geometry import Crop, square_grid, unplace
 from gpuforest.settings import ForestSettings
 from gpuforest.stages.base import FaceBatch
@@ -81,7 +81,7 @@ class GaborPlanes(Planes):
     def _filtered(self, name: str, grey: Array) -> Array:
         """(F, filters, S, S)."""
         responses = self.ops.convolve(
-            name, grey[..., None], 0, self.sides[name], padding=self.sides[name] // 2
+            name, grey[..., None], 0, Window(self.sides[name], padding=self.sides[name] // 2)
         )
         return self.xp.ascontiguousarray(responses.transpose(0, 3, 1, 2))
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from gpuforest.arrays import Array, to_host
-from gpuforest.backend import Backend
+from gpuforest.backend import Backend, Window
 from gpuforest.progress import progress
 from gpuforest.stages.layers import ArrayPrimitives
 from gpuforest.weights import dequantise, quantise
@@ -74,39 +74,25 @@ class Learner(ArrayPrimitives):
             return None if first else back(gradient)
 
         self.tape.append(backward)
-        return (rows @ self.weights[f"{name}.weight"] + self.weights[f"{name}.bias"]).reshape(
-            *inputs.shape[:-1], -1
-        )
+        return super().dense(name, inputs, width)
 
-    def dense(self, name: str, inputs: Array, width: int = 0, gain: float = 1.0, relu: bool = False) -> Array:
+    def dense(self, name: str, inputs: Array, width: int, gain: float = 1.0, relu: bool = False) -> Array:
         def back(gradient: Array) -> Array:
             return (gradient.reshape(-1, width) @ self.weights[f"{name}.weight"].T).reshape(inputs.shape)
 
         outputs = self._affine(name, inputs, width, gain, back)
         return self.relu(outputs) if relu else outputs
 
-    def convolve(
-        self,
-        name: str,
-        maps: Array,
-        width: int,
-        size: int,
-        stride: int = 1,
-        padding: int = 0,
-        dilation: int = 1,
-        relu: bool = False,
-    ) -> Array:
+    def convolve(self, name: str, maps: Array, width: int, window: Window, relu: bool = False) -> Array:
         """Only convolutions that keep the map's size."""
 
         def back(gradient: Array) -> Array:
-            filters = self.weights[f"{name}.weight"].reshape(size * size, -1, width)[::-1]
-            turned = self.xp.ascontiguousarray(filters.swapaxes(1, 2)).reshape(size * size * width, -1)
+            filters = self.weights[f"{name}.weight"].reshape(window.size**2, -1, width)[::-1]
+            turned = self.xp.ascontiguousarray(filters.swapaxes(1, 2)).reshape(-1, maps.shape[-1])
             no_bias = self.xp.zeros(maps.shape[-1], np.float32)
-            return self.backend.convolve(gradient, turned, no_bias, size, 1, dilation, padding, False)
+            return self.backend.convolve(gradient, turned, no_bias, window)
 
-        outputs = self._affine(
-            name, self.backend.unfold(maps, size, stride, dilation, padding), width, 0.7, back
-        )
+        outputs = self._affine(name, self.backend.unfold(maps, *window), width, 0.7, back)
         return self.relu(outputs) if relu else outputs
 
     def offset(self, name: str, tokens: Array) -> Array:
@@ -121,7 +107,9 @@ class Learner(ArrayPrimitives):
         self.tape.append(backward)
         return tokens + self.weights[key]
 
-    def dense_by_part(self, name: str, inputs: Array, width: int = 0, gain: float = 1.0) -> Array:
+    def dense_by_part(
+        self, name: str, inputs: Array, width: int, gain: float = 1.0, relu: bool = False
+    ) -> Array:
         """Only as a network's first layer."""
         self._make(name, (*inputs.shape[1:], width), gain)
 
@@ -130,10 +118,8 @@ class Learner(ArrayPrimitives):
             self.gradients[f"{name}.bias"] = gradient.sum(axis=0)
 
         self.tape.append(backward)
-        return (
-            self.backend.product_by_part(inputs, self.weights[f"{name}.weight"])
-            + self.weights[f"{name}.bias"]
-        )
+        outputs = super().dense_by_part(name, inputs, width)
+        return self.relu(outputs) if relu else outputs
 
     def relu(self, values: Array, linear: int = 0) -> Array:
         passes = values > 0

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from gpuforest.backend import Window
+
 
 class _Blend(torch.autograd.Function):
     """Weighted sums of rows. `embedding_bag` is the quickest way both forward and, transposed, backward."""
@@ -52,23 +54,24 @@ class TorchPrimitives(nn.Module):
             else:
                 self.norms[name] = nn.BatchNorm2d(shape[0], device=self.device).train(self.training)
 
-    def convolve(
-        self, name: str, maps: Tensor, width: int, size: int, stride: int = 1, padding: int = 0
-    ) -> Tensor:
-        self._make(name, (width, size * size * maps.shape[-1]), 1.0, None)
-        filters = self.matrices[name].view(width, size, size, -1).permute(0, 3, 1, 2)
-        convolved = functional.conv2d(maps.permute(0, 3, 1, 2), filters, None, stride, padding)
-        return self.norms[name](convolved).permute(0, 2, 3, 1)
+    def convolve(self, name: str, maps: Tensor, width: int, window: Window, relu: bool = False) -> Tensor:
+        self._make(name, (width, window.size**2 * maps.shape[-1]), 1.0, None)
+        filters = self.matrices[name].view(width, window.size, window.size, -1).permute(0, 3, 1, 2)
+        convolved = functional.conv2d(maps.permute(0, 3, 1, 2), filters, None, window.stride, window.padding)
+        outputs = self.norms[name](convolved).permute(0, 2, 3, 1)
+        return torch.relu(outputs) if relu else outputs
 
     def dense(self, name: str, inputs: Tensor, width: int, gain: float = 1.0) -> Tensor:
         self._make(name, (width, inputs.shape[-1]), gain, (width,))
         return functional.linear(inputs, self.matrices[name], self.biases[name])
 
-    def dense_by_part(self, name: str, inputs: Tensor, width: int, gain: float = 1.0) -> Tensor:
+    def dense_by_part(
+        self, name: str, inputs: Tensor, width: int, gain: float = 1.0, relu: bool = False
+    ) -> Tensor:
         parts, length = inputs.shape[1:]
         self._make(name, (parts, width, length), gain, (parts, width))
         by_part = torch.baddbmm(self.biases[name][:, None], inputs.transpose(0, 1), self.matrices[name].mT)
-        return by_part.transpose(0, 1)
+        return (torch.relu(by_part) if relu else by_part).transpose(0, 1)
 
     def offset(self, name: str, tokens: Tensor) -> Tensor:
         if name not in self.biases:

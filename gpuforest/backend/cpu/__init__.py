@@ -13,8 +13,18 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from gpuforest.backend import constants
-from gpuforest.backend.base import Backend, Item, Result, Views
-from gpuforest.backend.cpu import crop, planes, reads, trees
+from gpuforest.backend.base import Backend, Item, Result, Views, Window
+from gpuforest.backend.cpu import crop, planes, products, reads, trees
+
+_FLOORS = {False: np.float32("-inf"), True: np.float32(0)}
+
+
+def _require_float32(shapes_fit: bool, inputs: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> None:
+    """The products read raw memory, and their weights come from files."""
+    if not (shapes_fit and inputs.dtype == weight.dtype == bias.dtype == np.float32):
+        raise ValueError(
+            f"cannot multiply {inputs.dtype} {inputs.shape} by {weight.shape} and add {bias.shape}"
+        )
 
 
 class CpuBackend(Backend):
@@ -39,6 +49,7 @@ class CpuBackend(Backend):
     def __init__(self) -> None:
         self.threads: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
         self._blas = ThreadpoolController().select(user_api="blas")
+        np.empty(30 << 20, np.uint8)  # Once it has freed so large a block, glibc recycles smaller ones.
         self._start_pool()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._start_pool)
@@ -67,6 +78,36 @@ class CpuBackend(Backend):
         table[:, : constants.VIEW_LEFT] = np.reshape(layouts, (-1, constants.VIEW_LEFT))
         table[:, constants.VIEW_LEFT :] = windows
         return Views(table, images)
+
+    def convolve(
+        self, maps: np.ndarray, weight: np.ndarray, bias: np.ndarray, window: Window, relu: bool = False
+    ) -> np.ndarray:
+        if len(bias) < products.LANES:
+            return super().convolve(maps, weight, bias, window, relu)
+        _require_float32(
+            maps.ndim == 4 and weight.shape == (window.size**2 * maps.shape[3], *bias.shape),
+            maps,
+            weight,
+            bias,
+        )
+        outputs = np.empty((len(maps), *map(window.outputs, maps.shape[1:3]), len(bias)), np.float32)
+        products.convolve(*map(np.ascontiguousarray, (maps, weight, bias)), *window, _FLOORS[relu], outputs)
+        return outputs
+
+    def dense_by_part(
+        self, inputs: np.ndarray, weight: np.ndarray, bias: np.ndarray, relu: bool = False
+    ) -> np.ndarray:
+        if bias.shape[-1] < products.LANES:
+            return super().dense_by_part(inputs, weight, bias, relu)
+        _require_float32(
+            weight.shape == (*inputs.shape[1:], bias.shape[-1]) and bias.shape == weight.shape[::2],
+            inputs,
+            weight,
+            bias,
+        )
+        outputs = np.empty((len(inputs), *bias.shape), np.float32)
+        products.dense_by_part(*map(np.ascontiguousarray, (inputs, weight, bias)), _FLOORS[relu], outputs)
+        return outputs
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         items = list(items)

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from gpuforest.arrays import Array, as_pairs
+from gpuforest.backend import Window
 from gpuforest.geometry import Crop, square_grid
 from gpuforest.schemes import Scheme
 from gpuforest.settings import GlomfaceSettings
@@ -19,6 +20,7 @@ LIFT = 0.1
 TRUNK_STRIDE = 4
 SHAPE_GAIN = 8.0  # Brings a point's distance from the mean shape to about 1.
 STEP_GAIN = 0.05
+STEM, HALVE, SAME = Window(4, 2, padding=1), Window(3, 2, padding=1), Window(3, padding=1)
 
 
 class Primitives(Protocol):
@@ -28,15 +30,15 @@ class Primitives(Protocol):
 
     def constant(self, array: np.ndarray) -> Array: ...
 
-    def convolve(
-        self, name: str, maps: Array, width: int, size: int, stride: int = 1, padding: int = 0
-    ) -> Array:
+    def convolve(self, name: str, maps: Array, width: int, window: Window, relu: bool = False) -> Array:
         """Convolution and batch norm."""
 
     def dense(self, name: str, inputs: Array, width: int, gain: float = 1.0) -> Array:
         """One affine layer over the last axis. `gain` scales its first weights."""
 
-    def dense_by_part(self, name: str, inputs: Array, width: int, gain: float = 1.0) -> Array:
+    def dense_by_part(
+        self, name: str, inputs: Array, width: int, gain: float = 1.0, relu: bool = False
+    ) -> Array:
         """An affine layer over (faces, parts, inputs), with its own weights for each part."""
 
     def offset(self, name: str, tokens: Array) -> Array:
@@ -117,16 +119,17 @@ class Network:
         ops, widths = self.ops, self.settings.trunk
 
         def refine(name: str, maps: Array) -> Array:
-            return ops.relu(ops.convolve(name, maps, maps.shape[-1], 3, padding=1) + maps)
+            return ops.relu(ops.convolve(name, maps, maps.shape[-1], SAME) + maps)
 
-        maps, skips = ops.relu(ops.convolve("stem", pixels, widths[0], 4, 2, 1)), []
+        maps, skips = ops.convolve("stem", pixels, widths[0], STEM, relu=True), []
         for depth, width in enumerate(widths[1:]):
-            maps = refine(f"down{depth}", ops.relu(ops.convolve(f"halve{depth}", maps, width, 3, 2, 1)))
+            maps = refine(f"down{depth}", ops.convolve(f"halve{depth}", maps, width, HALVE, relu=True))
             skips.append(maps)
         maps = refine("bottom", skips.pop())
         for depth, skip in reversed(list(enumerate(skips))):
             maps = refine(
-                f"up{depth}", ops.add_enlarged(skip, ops.convolve(f"narrow{depth}", maps, skip.shape[-1], 1))
+                f"up{depth}",
+                ops.add_enlarged(skip, ops.convolve(f"narrow{depth}", maps, skip.shape[-1], Window())),
             )
         return maps, ops.dense("mask", maps, 1)[..., 0]
 
@@ -139,7 +142,7 @@ class Network:
             side = round(len(self.patch) ** 0.5)
             patches = patches.reshape(faces * points, side, side, -1)
             for size, width in zip((7, 5, 3), self.settings.patch_channels, strict=True):
-                patches = ops.relu(ops.convolve(f"patch{size}", patches, width, size))
+                patches = ops.convolve(f"patch{size}", patches, width, Window(size), relu=True)
                 side = patches.shape[1] // 2
                 cells = patches[:, : 2 * side, : 2 * side].reshape(-1, side, 2, side, 2, width)
                 patches = self.xp.amax(cells, (2, 4))
@@ -184,7 +187,5 @@ class Network:
                 else [parents @ code, own @ tokens, siblings @ tokens]
             )
             joined = self.xp.concatenate(inputs, axis=-1)
-            code = self.ops.relu(
-                self.ops.dense_by_part(f"part{level}", joined, self.settings.part_widths[level])
-            )
+            code = self.ops.dense_by_part(f"part{level}", joined, self.settings.part_widths[level], relu=True)
         return code
