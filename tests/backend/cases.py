@@ -46,9 +46,7 @@ def crop(rng, faces=3, height=9, width=11, channels=3, step=1.0, layout="rgb", w
     windows = np.hstack([rng.integers(0, 8, (faces, 2)), rng.integers(50, 70, (faces, 2))])
     windows[2::5, 2:] = windows[2::5, :2]
     turns = step * np.exp(1j * rng.uniform(-4, 4, faces) * (np.arange(faces) > 0))
-    frames = np.stack([turns, rng.uniform(5, 40, faces) + 1j * rng.uniform(5, 40, faces)], 1).astype(
-        np.complex64
-    )
+    frames = np.stack([turns, rng.uniform(5, 40, faces) + 1j * rng.uniform(5, 40, faces)], 1).astype(np.complex64)
     parts = frames.view(np.float32)
     parts[:] = np.where(rng.random(parts.shape) < 0.4 * wild, rng.choice(WILD, parts.shape), parts)
     return [photos[face % 2] for face in range(faces)], windows, frames, height, width, channels
@@ -63,9 +61,7 @@ def face_planes(rng, faces=4, height=20, width=24, margin=0, radius=4):
     normals = np.round(np.stack([np.cos(angles), np.sin(angles)], 1) * 2**c.HULL_BITS).astype(np.int32)
     reaches = radius * 2**c.HULL_BITS * rng.uniform(0.8, 1, (faces, c.HULL_SIDES))
     hulls = (normals @ [width / 4, height / 4] + reaches).astype(np.int32)
-    planes = noise(
-        rng, faces, c.GRADIENT_PLANES + c.FACE_PLANES + 1, height // 2 + 2 * margin, width // 2 + 2 * margin
-    )
+    planes = noise(rng, faces, c.GRADIENT_PLANES + c.FACE_PLANES + 1, height // 2 + 2 * margin, width // 2 + 2 * margin)
     return pictures(rng, faces, 3, height, width), normals, hulls, planes
 
 
@@ -172,9 +168,7 @@ class Case:
         with backend.active():
             if self.make is crop:
                 arguments = backend.view_images(*arguments[:2]), *arguments[2:]
-            uploaded = {
-                id(value): backend.upload(value) for value in arguments if isinstance(value, np.ndarray)
-            }
+            uploaded = {id(value): backend.upload(value) for value in arguments if isinstance(value, np.ndarray)}
             arguments = [uploaded.get(id(value), value) for value in arguments]
             outputs = getattr(backend, self.kernel)(*arguments)
             if outputs is None:
@@ -220,9 +214,7 @@ CASES = [
         *_each("to", [0, 1, 3], height=40, width=40),
         {"radius": 20},
     ),
-    *_cases(
-        gather, *_each("points", [255, 256, 257], faces=1, sites=1, count=1), *_areas((1, 1)), {"wild": True}
-    ),
+    *_cases(gather, *_each("points", [255, 256, 257], faces=1, sites=1, count=1), *_areas((1, 1)), {"wild": True}),
     *_cases(differences, *_each("tests", [1, 255, 257, 400]), {"samples": 512, "tests": 3}),
     *_cases(traverse, *_each("sites", [1, 255, 256, 257], trees=1), {"splits": 0}, {"splits": 3000}),
     *_cases(

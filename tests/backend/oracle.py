@@ -42,13 +42,9 @@ def crop(images, windows, frames, height, width, channels):
     for face, (step, origin) in enumerate(frames):
         left, top, right, bottom = windows[face].tolist()
         image = images[face][top : bottom + 1, left : right + 1].astype(np.int64)
-        cosine, sine, x0, y0 = (
-            fixed(v, c.FRAME_BITS) for v in (step.real, step.imag, origin.real, origin.imag)
-        )
+        cosine, sine, x0, y0 = (fixed(v, c.FRAME_BITS) for v in (step.real, step.imag, origin.real, origin.imag))
         length = max(abs(cosine), abs(sine)) / 2**c.FRAME_BITS
-        taps = (
-            [0] if length <= c.TWO_TAPS_STEP else [-64, 64] if length <= c.THREE_TAPS_STEP else [-86, 0, 85]
-        )
+        taps = [0] if length <= c.TWO_TAPS_STEP else [-64, 64] if length <= c.THREE_TAPS_STEP else [-86, 0, 85]
         share = 4096 // len(taps) ** 2
         for row, column in np.ndindex(height, width):
             total = 0
@@ -79,9 +75,7 @@ def gradient_planes(crops, count, margin):
         magnitude = filtered(bins.sum(0), binomial)
         gain = np.float32(65536) / (filtered(magnitude // 16, binomial) + c.GRADIENT_FLOOR).astype(np.float32)
         for orientation, plane in enumerate(bins):
-            planes[face, orientation] = np.minimum(
-                np.sqrt(filtered(plane, binomial).astype(np.float32) * gain), 255
-            )
+            planes[face, orientation] = np.minimum(np.sqrt(filtered(plane, binomial).astype(np.float32) * gain), 255)
         planes[face, c.MAGNITUDE_PLANE] = np.minimum(np.sqrt(8 * magnitude), 255)
         planes[face, c.LUMA_PLANE] = (cell_sums(luma) + 2) // 4
     return np.pad(planes, ((0, 0), (0, 0), (margin, margin), (margin, margin)))
@@ -94,9 +88,7 @@ def face_planes(crops, normals, hulls, planes):
     y, x = np.mgrid[:height, :width]
     for face in range(len(crops)):
         luma, blue, red = ((cell_sums(channel) + 2) // 4 for channel in crops[face])
-        distance = np.max(
-            [x * a + y * b - offset for (a, b), offset in zip(normals, hulls[face], strict=True)], 0
-        )
+        distance = np.max([x * a + y * b - offset for (a, b), offset in zip(normals, hulls[face], strict=True)], 0)
 
         def mean(values, inside=distance <= 0):
             return values[inside].sum() // max(inside.sum(), 1)

@@ -59,9 +59,7 @@ def test_more_than_the_ring_holds_arrives_whole(cuda_backend, monkeypatch):
 
 def test_reusing_the_ring_without_waiting_would_be_caught(emulated_backend, monkeypatch):
     reserve = Staging._reserve
-    monkeypatch.setattr(
-        Staging, "_reserve", lambda self, size: self._in_flight.clear() or reserve(self, size)
-    )
+    monkeypatch.setattr(Staging, "_reserve", lambda self, size: self._in_flight.clear() or reserve(self, size))
     with pytest.raises(StreamRace, match="in flight"):
         send_through_a_small_ring(emulated_backend)
 
@@ -82,9 +80,7 @@ def test_only_the_faces_pixels_are_sent_and_only_once(emulated_backend, windows,
     counts = emulated_backend.counts
     assert counts.bytes_to_device == pixels * channels + VIEW_BYTES * len(windows)
     assert (counts.uploads, counts.syncs) == (2, 0)
-    frames = np.stack([np.full(len(windows), 3), windows[:, 0] + 1j * windows[:, 1] - 2], 1).astype(
-        np.complex64
-    )
+    frames = np.stack([np.full(len(windows), 3), windows[:, 0] + 1j * windows[:, 1] - 2], 1).astype(np.complex64)
     crops = emulated_backend.crop(views, emulated_backend.upload(frames), 3, 5, 3)
     np.testing.assert_array_equal(crops.get(), oracle.crop(images, windows, frames, 3, 5, 3))
 

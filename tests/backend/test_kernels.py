@@ -95,9 +95,7 @@ def test_cuda_matches_the_cpu_at_working_sizes(cuda_backend, case):
 )
 @given(data=st.data())
 def test_cuda_matches_the_cpu_at_any_size(cuda_backend, make, data):
-    sizes = data.draw(
-        st.fixed_dictionaries({name: st.integers(*limits) for name, limits in RANGES[make].items()})
-    )
+    sizes = data.draw(st.fixed_dictionaries({name: st.integers(*limits) for name, limits in RANGES[make].items()}))
     case = Case(make, sizes, data.draw(st.integers(0, 999)))
     assert_same(case.run(cuda_backend), case.run(get_backend("cpu")))
 
@@ -126,9 +124,7 @@ def test_planes_are_indexed_past_two_gigabytes(emulated_backend):
     pixels[2, 5] = 9
     planes = emulated_backend.xp.ndarray(pixels, emulated_backend.xp.empty(0)._allocation)
     upload = emulated_backend.upload
-    table = emulated_backend.differences(
-        planes, upload([[2 * pixels.shape[1]]]), upload(np.int32([[[5, 0]]]))
-    )
+    table = emulated_backend.differences(planes, upload([[2 * pixels.shape[1]]]), upload(np.int32([[[5, 0]]])))
     assert table.item() == 9
     nodes = upload(np.int32([[5, 0, 1, 1], [0, 0, 256, ~0], [0, 0, 256, ~1]]))
     leaves = emulated_backend.traverse(planes, upload(np.int32([0])), upload(np.int32([[0]])), nodes)
