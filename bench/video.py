@@ -1,22 +1,22 @@
-"""Tracking: jitter on noisy stills, lag on pans, and clips in which a hand crosses the mouth.
+"""Tracking: jitter on noisy stills, lag on pans, and clips in which a hand crosses the mouth or chin.
 
 Usage: python bench/video.py DATA [--model M] [--device D] [--quick]
 """
 
 import argparse
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import cv2
 import numpy as np
-from gpuforest.model import DEFAULT_MODEL
 
 import gpuforest
 from gpuforest.io.datasets import read_dataset
 from gpuforest.io.datasets.samples import Sample
 from gpuforest.io.images import read_image
 from gpuforest.io.video import read_frames
+from gpuforest.model import DEFAULT_MODEL
 
 FRAME, FACE_SIZE, NOISE = (640, 480), 160, 5
 SETTLING = 10
@@ -87,17 +87,25 @@ def print_steadiness(model: gpuforest.Model, samples: list[Sample], length: int)
         print(f"| {name} | {np.mean(lags):.2f} | {max(lags):.2f} |", flush=True)
 
 
+def hidden_frames(track: list[gpuforest.Faces], points: Sequence[int]) -> str:
+    """The runs of frames in which the points' mean visibility is under a half."""
+    if track[0].visibility is None:
+        return "not known"
+    hidden = [(faces.visibility[:, list(points)].mean(axis=1) < 0.5).any() for faces in track]
+    edges = np.flatnonzero(np.diff([False, *hidden, False])).reshape(-1, 2)
+    return ", ".join(f"{start}-{end - 1}" for start, end in edges) or "none"
+
+
 def print_clips(model: gpuforest.Model, clips: list[Path]) -> None:
-    print("\n| Clip | Frames | Held by the first track | Tracks | Mouth hidden in frames | Frames a second |")
-    print("|---|---:|---:|---:|---|---:|")
+    print("\n| Clip | Frames | In the first track | Tracks | Mouth hidden | Chin hidden | Frames a second |")
+    print("|---|---:|---:|---:|---|---|---:|")
+    parts = (model.scheme.regions["mouth"], [model.scheme.names.index("chin")])
     for clip in clips:
         tracker, started = model.tracker(), time.perf_counter()
         results = [tracker.update(frame.image) for frame in read_frames(clip)]
         rate = len(results) / (time.perf_counter() - started)
         first = [faces[faces.track_ids == 0] for faces in results]
-        hidden = [model.has_masks and bool((faces.regions["mouth"] < 0.5).any()) for faces in first]
-        edges = np.flatnonzero(np.diff([False, *hidden, False])).reshape(-1, 2)
-        spans = ", ".join(f"{start}-{end - 1}" for start, end in edges) or "none"
+        spans = " | ".join(hidden_frames(first, points) for points in parts)
         tracks = len(np.unique(np.concatenate([faces.track_ids for faces in results])))
         print(f"| {clip.name} | {len(results)} | {sum(map(len, first))} | {tracks} | {spans} | {rate:.0f} |")
 

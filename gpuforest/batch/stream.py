@@ -1,6 +1,7 @@
 """Predicting from any iterable of images, in bounded memory."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -46,6 +47,8 @@ def stream(
         raise InputError(f"errors must be 'raise' or 'yield', not {errors!r}")
     if isinstance(images, str | PathLike):
         raise InputError(f"stream takes an iterable of images, not the single path {images}")
+    if detection.get("detector") is not None:
+        detection["detector"] = partial(_in_turn, threading.Lock(), detection["detector"])
     threads = threads or pipeline.default_threads()
     work = partial(_predict_chunk, model, boxes is not None, color, detection)
     chunks = pipeline.chunked(_items(images, boxes), model.batch_size, _pixels)
@@ -58,6 +61,12 @@ def stream(
                 yield result
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _in_turn(lock: threading.Lock, detector: Callable[[Any], Any], image: Any) -> Any:
+    """Few detectors can be called from two threads at once, and OpenCV's cannot."""
+    with lock:
+        return _snapshot(detector(image))
 
 
 def _items(images: Iterable[Any], boxes: Iterable[Any] | None) -> Iterator[_Item]:
