@@ -76,10 +76,12 @@ forest:
   patches_masked: 80
   patches_unmasked: 40
   edge_share: 0.4 # Of a masked face's patches, drawn along the mask's edge.
+  point_share: 0.0 # Of the other patches, drawn near the points.
   tests: 160 # Candidates at each node,
   thresholds: 2 # each with this many thresholds,
   node_samples: 400 # scored on at most this many samples.
   single_share: 0.35 # Of the tests, which read one sub-region alone.
+  central_share: 0.5 # Of the sub-regions, drawn near the patch's centre.
   label_pairs: 16
   label_bits: 48
   leaf_label: mean # Or medoid.

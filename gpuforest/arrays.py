@@ -13,6 +13,11 @@ def to_host(array: Array) -> np.ndarray:
     return array.get() if hasattr(array, "__cuda_array_interface__") else np.asarray(array)
 
 
+def whole_numbers(values: Array, dtype: type, xp: Any) -> Array:
+    """Floats cut to integers, with 0 for NaN and for what is out of range: devices cast those differently."""
+    return xp.where(xp.abs(values) < 2**30, values, np.float32(0)).astype(dtype)
+
+
 def as_complex(pairs: Array) -> Array:
     """(..., 2) float32 x, y as (...) complex64, in which a similarity is one product and one sum."""
     return pairs.astype(np.float32, order="C", copy=False).view(np.complex64)[..., 0]

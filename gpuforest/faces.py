@@ -64,9 +64,7 @@ class Faces:
         """The rows of one or more results of the same model, in order."""
         if len(parts) == 1:
             return parts[0]
-        joined = {
-            name: xp.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._arrays()
-        }
+        joined = {name: xp.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._arrays()}
         return replace(parts[0], **joined)
 
     def to_host(self) -> "Faces":
@@ -100,9 +98,7 @@ class Faces:
     def regions(self) -> dict[str, Array]:
         """For each region of the scheme, (F,) mean visibility of its points."""
         self._need_masks()
-        return {
-            name: self.visibility[:, list(rows)].mean(axis=1) for name, rows in self.scheme.regions.items()
-        }
+        return {name: self.visibility[:, list(rows)].mean(axis=1) for name, rows in self.scheme.regions.items()}
 
     @property
     def covered(self) -> np.ndarray:
@@ -119,9 +115,7 @@ class Faces:
 
     def _need_masks(self) -> None:
         if self.crop_masks is None:
-            raise GpuforestError(
-                "this model has no mask stage; load 'fast' or 'accurate' for masks and visibility"
-            )
+            raise GpuforestError("this model has no mask stage; load 'fast' or 'accurate' for masks and visibility")
 
 
 _ARRAY_FIELDS = tuple(field.name for field in fields(Faces) if field.name != "scheme")

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.arrays import Array, as_complex, as_pairs
+from gpuforest.arrays import Array, as_complex, as_pairs, whole_numbers
 
 WINDOW_SPAN = 3.0
 
@@ -47,8 +47,7 @@ def pose_boxes(poses: Array, xp: Any = np, span: float = 1.0) -> Array:
 def windows(poses: Array, image_sizes: Array, xp: Any = np) -> Array:
     """(F, 4) int64 left, top, right, bottom: all of its (height, width) image that any crop of a face may need."""
     corners = pose_boxes(poses, xp, WINDOW_SPAN).reshape(-1, 2, 2)
-    # Casting NaN is undefined, and these numbers bound what the kernels read.
-    whole = xp.where(xp.abs(corners) < 2**30, corners, np.float32(0)).astype(np.int64)
+    whole = whole_numbers(corners, np.int64, xp)
     limited = xp.minimum(xp.maximum(whole, 0), image_sizes[:, None, ::-1] - 1)
     limited[:, 1] = xp.maximum(limited[:, 0], limited[:, 1])
     return limited.reshape(-1, 4)

@@ -18,9 +18,7 @@ from gpuforest.errors import InputError
 from gpuforest.io.images import as_image
 
 DLPACK_CUDA = (2, 13)
-GROUP_IMAGES = (
-    256  # Files are decoded, fitted and dropped in groups of this many, or fewer if they are large.
-)
+GROUP_IMAGES = 256  # Files are decoded, fitted and dropped in groups of this many, or fewer if they are large.
 
 
 def on_gpu(array: Any) -> bool:
@@ -47,9 +45,7 @@ def for_one_image(given: Any, rank: int) -> Any:
 
 def as_list(values: Any, what: str) -> list[Any]:
     if not isinstance(values, Iterable):
-        raise InputError(
-            f"{what} must be a sequence with one entry for each image, not {type(values).__name__}"
-        )
+        raise InputError(f"{what} must be a sequence with one entry for each image, not {type(values).__name__}")
     return list(values)
 
 
@@ -63,13 +59,9 @@ def _numbers(values: Any, tail: tuple[int, ...], what: str, name: str) -> np.nda
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{name}: {what} must be an array of numbers ({error})") from None
     if (array.size and array.shape[-len(tail) :] != tail) or array.ndim > len(tail) + 1:
-        raise InputError(
-            f"{name}: {what} must have the shape (k, {', '.join(map(str, tail))}), not {array.shape}"
-        )
+        raise InputError(f"{name}: {what} must have the shape (k, {', '.join(map(str, tail))}), not {array.shape}")
     if not (np.abs(array) < COORDINATE_LIMIT).all():
-        raise InputError(
-            f"{name}: {what} must be finite, and within {COORDINATE_LIMIT:,} pixels of the corner"
-        )
+        raise InputError(f"{name}: {what} must be finite, and within {COORDINATE_LIMIT:,} pixels of the corner")
     return array.reshape(-1, *tail)
 
 
@@ -111,8 +103,7 @@ class HostImages:
         """The indices of the images of each height and width."""
         sizes = self.sizes()
         return {
-            (h, w): np.flatnonzero((sizes == (h, w)).all(axis=1))
-            for h, w in dict.fromkeys(map(tuple, sizes.tolist()))
+            (h, w): np.flatnonzero((sizes == (h, w)).all(axis=1)) for h, w in dict.fromkeys(map(tuple, sizes.tolist()))
         }
 
     def hold(self, array: Array) -> np.ndarray:
@@ -145,9 +136,7 @@ class StackedImages:
         return self.stack[index]
 
     def sizes(self) -> Array:
-        return self.xp.broadcast_to(
-            self.backend.upload(np.array(self.stack.shape[1:3], np.int64)), (len(self), 2)
-        )
+        return self.xp.broadcast_to(self.backend.upload(np.array(self.stack.shape[1:3], np.int64)), (len(self), 2))
 
     def distinct_sizes(self) -> dict[tuple[int, int], np.ndarray]:
         return {self.stack.shape[1:3]: np.arange(len(self))}
@@ -169,7 +158,9 @@ def from_gpu(array: Any, backend: Backend) -> Array:
     """Another library's GPU array as the backend's, without a copy."""
     if backend.xp is np:
         raise InputError("this array is on a GPU, but the model is on the CPU; load it with device='cuda'")
-    return array if isinstance(array, backend.xp.ndarray) else backend.xp.from_dlpack(array)
+    if isinstance(array, backend.xp.ndarray):
+        return array
+    return backend.xp.from_dlpack(array) if hasattr(array, "__dlpack__") else backend.xp.asarray(array)
 
 
 def as_stack(images: Any, color: str, backend: Backend) -> StackedImages | None:
@@ -205,11 +196,7 @@ def face_rows(
 
     One array on the GPU is not looked at, since that would wait for the device. Bad values give NaN results.
     """
-    if (
-        hasattr(given, "shape")
-        and tuple(given.shape[-len(tail) :]) == tail
-        and 0 < given.ndim - len(tail) <= 2
-    ):
+    if hasattr(given, "shape") and tuple(given.shape[-len(tail) :]) == tail and 0 < given.ndim - len(tail) <= 2:
         if on_gpu(given) and images.xp is not np:
             rows = from_gpu(given, images.backend).astype(np.float32).reshape(-1, *tail)
         else:

@@ -103,7 +103,10 @@ class Model:
         return self._over_images(images, boxes, "boxes", color, fit)
 
     def refine(self, images: Any, points: Any, *, color: str = "rgb") -> Faces:
-        """As `predict`, but each face starts from points near its own: for each image, (k, L, 2)."""
+        """As `predict`, but from points near each face's own: for each image, (k, L, 2).
+
+        Only their place, size and roll are used, so errors do not build up when a result is fed back.
+        """
         count = len(self.scheme)
 
         def fit(group: Images, names: Callable[[int], str], given: Any) -> Faces:
@@ -112,13 +115,11 @@ class Model:
 
             image_index, rows = inputs.face_rows(group, given, (count, 2), check, names)
             poses = as_complex(rows) @ group.hold(pose_fitter(self.stages[0].mean_shape))
-            return self._fit(group, image_index, poses, None, as_complex(rows))
+            return self._fit(group, image_index, poses, None)
 
         return self._over_images(images, points, "points", color, fit)
 
-    def stream(
-        self, images: Iterable[Any], boxes: Iterable[Any] | None = None, **options: Any
-    ) -> Iterator[Faces]:
+    def stream(self, images: Iterable[Any], boxes: Iterable[Any] | None = None, **options: Any) -> Iterator[Faces]:
         """One `Faces` for each image of any iterable, in order and in bounded memory."""
         from gpuforest.batch.stream import stream
 
@@ -130,9 +131,7 @@ class Model:
 
         return Tracker(self, **options)
 
-    def _over_images(
-        self, images: Any, given: Any, what: str, color: str, fit: Callable[..., Faces]
-    ) -> Faces:
+    def _over_images(self, images: Any, given: Any, what: str, color: str, fit: Callable[..., Faces]) -> Faces:
         with self.backend.active():
             stack = inputs.as_stack(images, color, self.backend)
             if inputs.is_one_image(images):
@@ -144,9 +143,7 @@ class Model:
                 if len(given) != len(images):
                     raise InputError(f"there are {len(images)} images, but {what} for {len(given)}")
             parts = []
-            for first, group in (
-                [(0, stack)] if stack is not None else inputs.image_groups(images, color, self.backend)
-            ):
+            for first, group in [(0, stack)] if stack is not None else inputs.image_groups(images, color, self.backend):
 
                 def names(index: int, first: int = first) -> str:
                     return inputs.image_name(images[first + index], first + index)
@@ -155,17 +152,13 @@ class Model:
                 parts.append(replace(faces, image_index=faces.image_index + first) if first else faces)
             return Faces.concatenate(parts)
 
-    def _fit(
-        self, images: Images, image_index: Array, poses: Array, boxes: Array, points: Array = None
-    ) -> Faces:
+    def _fit(self, images: Images, image_index: Array, poses: Array, boxes: Array) -> Faces:
         """Run the stages on a chunk of faces at a time. The arguments are where `images` holds its arrays."""
         xp, sizes = self.backend.xp, images.sizes()[image_index]
         regions = windows(poses, sizes, images.xp)
 
         def fit(rows: slice) -> Faces:
             faces = FaceBatch(images.views(image_index[rows], regions[rows]), images.send(poses[rows]))
-            if points is not None and self.stages[0].kind != "forest":
-                faces.points = images.send(points[rows])
             for stage in self.stages:
                 stage.apply(faces)
             given = None if boxes is None else images.send(boxes[rows])
@@ -188,7 +181,7 @@ class Model:
             return Faces(self.scheme, image_index, sizes, boxes, scores, points)
         inside = (points >= -0.5) & (points <= sizes[:, None, ::-1].astype(np.float32) - 0.5)
         visibility = faces.visibility * (inside[..., 0] & inside[..., 1])
-        masks = (faces.mask.values * 255 + 0.5).astype(np.uint8)
+        masks = (xp.fmax(faces.mask.values, 0) * 255 + 0.5).astype(np.uint8)
         matrices = affine_matrices(faces.mask.frames, xp)
         return Faces(self.scheme, image_index, sizes, boxes, scores, points, visibility, masks, matrices)
 
@@ -208,11 +201,7 @@ def load(model: str | PathLike[str] = DEFAULT_MODEL, device: str = "auto") -> Mo
     backend = get_backend(device)
     if isinstance(model, str) and model in BUNDLED:
         return Model(
-            [
-                stage
-                for part in BUNDLED[model]
-                for stage in read_stages(PRETRAINED / f"{part}.npz", backend)[0]
-            ]
+            [stage for part in BUNDLED[model] for stage in read_stages(PRETRAINED / f"{part}.npz", backend)[0]]
         )
     path = Path(model)
     if not path.exists():

@@ -36,23 +36,15 @@ class Scheme:
             raise InputError(f"scheme {self.name!r} has {len(self)} points; at least 3 are needed")
         if len(set(self.names)) < len(self):
             raise InputError(f"scheme {self.name!r} gives two points the same name")
-        if self.mirror is not None and (
-            sorted(self.mirror) != every or [self.mirror[i] for i in self.mirror] != every
-        ):
-            raise InputError(
-                f"scheme {self.name!r}: the mirror table must swap its {len(self)} points in pairs"
-            )
+        if self.mirror is not None and (sorted(self.mirror) != every or [self.mirror[i] for i in self.mirror] != every):
+            raise InputError(f"scheme {self.name!r}: the mirror table must swap its {len(self)} points in pairs")
         named = [(f"region {name!r}", points) for name, points in self.regions.items()]
         for what, points in named + [("the unit of error", points) for points in self.unit or ()]:
             if not points or not set(points) <= set(every):
                 raise InputError(f"scheme {self.name!r}: {what} must list points from 0 to {len(self) - 1}")
         if self.hierarchy is not None:
             parts = [part for group in self.hierarchy for part in group]
-            if (
-                not all(self.hierarchy)
-                or not all(parts)
-                or sorted(i for part in parts for i in part) != every
-            ):
+            if not all(self.hierarchy) or not all(parts) or sorted(i for part in parts for i in part) != every:
                 raise InputError(f"scheme {self.name!r}: the hierarchy must hold each point exactly once")
 
     def __len__(self) -> int:

@@ -22,13 +22,13 @@ class Section:
         for setting in fields(self):
             value = getattr(self, setting.name)
             for item in value if isinstance(value, list) else [value]:
+                if setting.type in (int, list[int]) and not isinstance(item, int):
+                    self.refuse(f"{setting.name} must be a whole number, not {item}")
                 low, high = setting.metadata.get("range", (None, None))
                 if low is not None and not low <= item <= high:
                     self.refuse(f"{setting.name} must be from {low} to {high}, not {item}")
                 if item not in setting.metadata.get("choices", [item]):
-                    self.refuse(
-                        f"{setting.name} must be one of {', '.join(setting.metadata['choices'])}, not {item}"
-                    )
+                    self.refuse(f"{setting.name} must be one of {', '.join(setting.metadata['choices'])}, not {item}")
         self.check()
 
     def check(self) -> None:
@@ -125,10 +125,12 @@ class ForestSettings(Section):
     masked_share: float = between(0, 1)
     patches_masked: int = between(1, 10_000)
     patches_unmasked: int = between(0, 10_000)
-    edge_share: float = between(0, 0.9)
+    edge_share: float = between(0, 1)
+    point_share: float = between(0, 1)
     tests: int = between(1, 4096)
     thresholds: int = between(1, 64)
     single_share: float = between(0, 1)
+    central_share: float = between(0, 1)
     node_samples: int = between(8, 16_384)
     label_pairs: int = between(0, 4096)
     label_bits: int = between(0, 4096)
@@ -204,9 +206,7 @@ class Settings(Section):
         if reason := stage_order_fault(self.stages):
             raise InputError(f"stages: {reason}")
         if "forest" in self.stages and (self.stages[0] == "forest") != (self.forest.planes == "gabor"):
-            raise InputError(
-                "forest.planes must be gabor when the forest is the first stage, and shape otherwise"
-            )
+            raise InputError("forest.planes must be gabor when the forest is the first stage, and shape otherwise")
 
     def refuse(self, reason: str) -> None:
         raise InputError(reason)

@@ -11,10 +11,8 @@ from typing import TYPE_CHECKING, Any
 import cv2
 import numpy as np
 
-from gpuforest.arrays import as_complex, as_pairs
 from gpuforest.errors import InputError
 from gpuforest.faces import Faces
-from gpuforest.geometry import place, pose_fitter
 from gpuforest.io.images import as_image
 
 if TYPE_CHECKING:
@@ -63,8 +61,6 @@ class Tracker:
             )
         self._model, self._color, self._detection = model, color, detection
         self._detect_every, self._patience, self._smooth = detect_every, patience, smooth
-        self._mean_shape = model.stages[0].mean_shape
-        self._pose_fitter = pose_fitter(self._mean_shape)
         self._tracks: list[_Track] = []
         self._ids = count()
         self._frame_numbers = count()
@@ -93,9 +89,7 @@ class Tracker:
         for track in live:
             if track.flow is not None:
                 track.points = track.flow.carry(image)
-        # Only the pose is passed on. A shape that is fitted to itself again and again drifts off the face.
-        poses = as_complex(np.stack([track.points for track in live])) @ self._pose_fitter
-        refined = self._model.refine([image], [as_pairs(place(poses, self._mean_shape))])
+        refined = self._model.refine([image], [np.stack([track.points for track in live])])
         overlaps = _overlaps(refined.points, refined.points)
         kept: list[int] = []
         for row in range(len(live)):

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness.fixtures import *  # noqa: F403
+from tests.small_models import drawn_data, small_model  # noqa: F401
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 

@@ -30,7 +30,6 @@ class FakeModel:
     """`noise` scatters the points by the pixels' checksum; `sway` moves them by the size of the call."""
 
     scheme = IBUG68
-    stages = (SimpleNamespace(mean_shape=(SHAPE - 0.5) @ [1, 1j]),)
     backend = SimpleNamespace(name="cpu", describe=lambda: "a fake device")
 
     def __init__(

@@ -5,7 +5,7 @@ stages: [forest, visibility]
 data:
   face_size: 125
 augment:
-  mirror: true
+  mirror: false
   roll: 0
   stretch: 0
   occlusion: 0
@@ -20,7 +20,7 @@ forest:
   planes: gabor
   size: 144
   face_size: 125
-  box_radii: [1, 3]
+  box_radii: [2, 4]
   patch: 24
   label_patch: 12
   stride: 3
@@ -35,10 +35,12 @@ forest:
   patches_masked: 250
   patches_unmasked: 100
   edge_share: 0.0
+  point_share: 0.5
   tests: 100
   thresholds: 3
   node_samples: 300
   single_share: 0.0
+  central_share: 0.0
   label_pairs: 256
   label_bits: 64
   leaf_label: medoid
@@ -50,7 +52,7 @@ forest:
   relax: true
   map_size: 64
   map_shift: 3
-  prior: 1.5
+  prior: 3.0
   bandwidths: [1.5, 2.0, 3.0, 4.0, 5.0]
   move: 1.0
 visibility:

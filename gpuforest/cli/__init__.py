@@ -1,6 +1,7 @@
 """The command line. Each command's module has `add_arguments` and `run`, and imports its heavy parts late."""
 
 import argparse
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -36,6 +37,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments = subparsers.choices[argv[0]].parse_intermixed_args(argv[1:])
     else:
         arguments = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A file's name must not stop a run in an ASCII locale.
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("gpuforest").setLevel(logging.INFO)
     try:

@@ -24,18 +24,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="MODEL",
         help="the model file; a folder for a sweep",
     )
-    parser.add_argument(
-        "--occluders", type=Path, metavar="DIR", help="cut-outs with transparency, to paste over faces"
-    )
-    parser.add_argument(
-        "--init", metavar="MODEL", help="a bundled model's name or a model file to start from"
-    )
-    parser.add_argument(
-        "--config-dir", type=Path, metavar="DIR", help="a folder with presets of your own in preset/"
-    )
-    parser.add_argument(
-        "-m", "--multirun", action="store_true", help="sweep over values such as forest.trees=4,8"
-    )
+    parser.add_argument("--occluders", type=Path, metavar="DIR", help="cut-outs with transparency, to paste over faces")
+    parser.add_argument("--init", metavar="MODEL", help="a bundled model's name or a model file to start from")
+    parser.add_argument("--config-dir", type=Path, metavar="DIR", help="a folder with presets of your own in preset/")
+    parser.add_argument("-m", "--multirun", action="store_true", help="sweep over values such as forest.trees=4,8")
     add_data_arguments(parser)
     add_device_argument(parser)
 
@@ -57,9 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
         data, arguments.occluders, chosen_scheme(arguments), arguments.masks, arguments.init, arguments.device
     )
     if not arguments.multirun:
-        run_training(
-            sources, compose_settings(sources.overrides(overrides), arguments.config_dir), arguments.output
-        )
+        run_training(sources, compose_settings(sources.overrides(overrides), arguments.config_dir), arguments.output)
         return 0
     from gpuforest.training.sweep import sweep
 

@@ -49,9 +49,7 @@ class Trees:
         return cls(
             np.concatenate([part.reads for part in parts]),
             np.concatenate([part.thresholds for part in parts]),
-            np.concatenate(
-                [np.where(part.children == LEAF, LEAF, part.children + start) for part, start in placed]
-            ),
+            np.concatenate([np.where(part.children == LEAF, LEAF, part.children + start) for part, start in placed]),
             np.concatenate([part.roots + start for part, start in placed]),
         )
 
@@ -70,11 +68,7 @@ class Trees:
                     f"the trees' {name} are {array.dtype} {array.shape}; expected {np.dtype(dtype)} {shape}"
                 )
         downward = (self.children > np.arange(count)) & (self.children < count - 1)
-        if (
-            not (downward | (self.children == LEAF)).all()
-            or self.roots.min() < 0
-            or self.roots.max() >= count
-        ):
+        if not (downward | (self.children == LEAF)).all() or self.roots.min() < 0 or self.roots.max() >= count:
             raise ModelFileError("a tree's root or child is not one of the nodes below it")
         if self.reads[..., 0].min() < 0 or self.reads[..., 0].max() >= planes:
             raise ModelFileError(f"a tree reads a plane outside 0 to {planes - 1}")

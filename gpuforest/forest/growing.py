@@ -71,9 +71,7 @@ class Grower:
         self.plane_size = patches.planes.shape[2:]
         self.siblings = [np.flatnonzero(patches.channels == channel) for channel in patches.channels]
         self.sibling_counts = np.array([len(planes) for planes in self.siblings])
-        self.sibling_table = np.array(
-            [np.resize(planes, self.sibling_counts.max()) for planes in self.siblings]
-        )
+        self.sibling_table = np.array([np.resize(planes, self.sibling_counts.max()) for planes in self.siblings])
 
     def grow(self) -> Grown:
         starts, counts, paths = np.array([0]), np.array([len(self.order)]), np.array([0])
@@ -97,9 +95,7 @@ class Grower:
         running = self.xp.concatenate([self.xp.zeros(1, np.int64), self.xp.cumsum(values, dtype=np.int64)])
         return running[self.backend.upload(starts + counts)] - running[self.backend.upload(starts)]
 
-    def _choose(
-        self, starts: np.ndarray, counts: np.ndarray, depth: int
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _choose(self, starts: np.ndarray, counts: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each node of a level: its test's reads, its threshold, and whether it splits at all."""
         settings, xp = self.settings, self.xp
         reads, thresholds = np.zeros((len(starts), 2, 3), np.int8), np.zeros(len(starts), np.int16)
@@ -121,9 +117,7 @@ class Grower:
             set(zip(classify[usable >= fewest], sizes[usable >= fewest].astype(int), strict=True))
         ):
             nodes = np.flatnonzero((classify == kind) & (sizes == size) & (usable >= fewest))
-            width = max(
-                settings.tests * settings.thresholds, kind * (settings.label_pairs + settings.label_bits)
-            )
+            width = max(settings.tests * settings.thresholds, kind * (settings.label_pairs + settings.label_bits))
             each = max(self.backend.work_bytes // (16 * size * width), 1)
             candidates = self._candidates(len(nodes))
             plan = [
@@ -142,8 +136,7 @@ class Grower:
                     )
                 )
             batches += [
-                (nodes[at : at + each], *(part[at : at + each] for part in plan))
-                for at in range(0, len(nodes), each)
+                (nodes[at : at + each], *(part[at : at + each] for part in plan)) for at in range(0, len(nodes), each)
             ]
         start = self.backend.upload(
             self.random.uniform(0.5, 1.5, settings.label_pairs + settings.label_bits).astype(np.float32)
@@ -163,23 +156,18 @@ class Grower:
 
     def _threshold_picks(self, usable: np.ndarray, size: int) -> np.ndarray:
         """(N, T) samples whose own differences serve as the thresholds."""
-        return self.random.integers(
-            np.minimum(usable, size)[:, None], size=(len(usable), self.settings.thresholds)
-        )
+        return self.random.integers(np.minimum(usable, size)[:, None], size=(len(usable), self.settings.thresholds))
 
     def _candidates(self, nodes: int) -> np.ndarray:
         """(nodes, tests, 2, 3) reads: two sub-regions of one channel (eq. 1), or one against the plane of zeros."""
         settings, shape = self.settings, (nodes, self.settings.tests)
         first = self.random.integers(len(self.siblings), size=shape, dtype=np.int8)
-        second = self.sibling_table[
-            first, self.random.integers(self.sibling_table.shape[1], size=shape, dtype=np.int8)
-        ]
+        second = self.sibling_table[first, self.random.integers(self.sibling_table.shape[1], size=shape, dtype=np.int8)]
         reads = np.empty((*shape, 2, 3), np.int8)
         reads[..., 0, 0], reads[..., 1, 0] = first, second
         room = (settings.patch // 2 - self.patches.radii).astype(np.float32)[reads[..., 0]]
         places = self.random.random((*shape, 2, 2), np.float32) * 2 - 1
-        # Half of the reads crowd near the centre, where the label patch is.
-        places *= np.where(self.random.random((*shape, 2, 1), np.float32) < 0.5, np.abs(places), 1)
+        places *= np.where(self.random.random((*shape, 2, 1), np.float32) < settings.central_share, np.abs(places), 1)
         reads[..., 1:] = np.rint(places * room[..., None])
         reads[self.random.random(shape, np.float32) < settings.single_share, 1] = (len(self.siblings), 0, 0)
         return reads
@@ -219,9 +207,7 @@ class Grower:
         node_of, firsts = np.repeat(np.arange(len(starts)), counts), np.cumsum(counts) - counts
         nodes, places = upload(node_of), upload(np.arange(len(node_of)) + (starts - firsts)[node_of])
         samples, offsets = self.order[places], upload(read_offsets(reads, *self.plane_size))[nodes]
-        table = self.backend.differences(
-            self.patches.planes, self.patches.sites[samples][:, None], offsets[:, None]
-        )
+        table = self.backend.differences(self.patches.planes, self.patches.sites[samples][:, None], offsets[:, None])
         right = table[:, 0, 0] >= upload(thresholds)[nodes]
         self.order[places] = samples[xp.argsort(2 * nodes + right, kind="stable")]
         return counts - to_host(self._run_sums(right, firsts, counts))

@@ -25,9 +25,7 @@ def _leaf_of_samples(grown: Grown) -> np.ndarray:
 def _means(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
     """(count, K) float32 means of the (M, K) values in each group; 0 for an empty one."""
     sizes = np.maximum(np.bincount(groups, minlength=count), 1)
-    return np.stack(
-        [np.bincount(groups, column, count) / sizes for column in values.T], axis=1, dtype=np.float32
-    )
+    return np.stack([np.bincount(groups, column, count) / sizes for column in values.T], axis=1, dtype=np.float32)
 
 
 def leaf_votes(
@@ -50,9 +48,7 @@ def leaf_votes(
     return (votes * (np.abs(offsets) <= longest_vote(settings))[..., None]).astype(np.int16)
 
 
-def leaf_labels(
-    grown: Grown, patches: np.ndarray, settings: ForestSettings, random: np.random.Generator
-) -> np.ndarray:
+def leaf_labels(grown: Grown, patches: np.ndarray, settings: ForestSettings, random: np.random.Generator) -> np.ndarray:
     """(leaves, D, D) uint8 label patches, from the (M, D, D) patches of the first M samples, which are masked."""
     count, side = len(grown.starts), settings.label_patch
     leaves, rows = _leaf_of_samples(grown)[: len(patches)], patches.reshape(len(patches), -1)
@@ -62,9 +58,7 @@ def leaf_labels(
         reads = code_reads(random, 1, side, settings.label_pairs, settings.label_bits)[0].astype(int)
         pixels, distances = np.ascontiguousarray(rows.T).astype(np.int16), np.zeros(len(rows))
         for (_, *first), (zero, *second) in reads + np.array([0, side // 2, side // 2]):
-            bit = codes_of(
-                pixels[first[0] * side + first[1]] - (0 if zero else pixels[second[0] * side + second[1]])
-            )
+            bit = codes_of(pixels[first[0] * side + first[1]] - (0 if zero else pixels[second[0] * side + second[1]]))
             distances += (bit - _means(bit[:, None], leaves, count)[leaves, 0]) ** 2
         ranked = np.lexsort((distances, leaves))
         owners, medoids = np.unique(leaves[ranked], return_index=True)
@@ -99,9 +93,7 @@ def share_labels(labels: np.ndarray, size: int, random: np.random.Generator) -> 
         some = values[random.permutation(len(values))[: CODEBOOK_SAMPLES * size]]
         groups = nearest(some)
         book = np.where(np.bincount(groups, minlength=size)[:, None] > 0, _means(some, groups, size), book)
-    return np.rint(book).astype(np.uint8).reshape(-1, *labels.shape[1:]), nearest(values)[entries].astype(
-        np.int32
-    )
+    return np.rint(book).astype(np.uint8).reshape(-1, *labels.shape[1:]), nearest(values)[entries].astype(np.int32)
 
 
 def vote_reach(settings: ForestSettings, relaxed_by: float = 1.0) -> float:

@@ -9,9 +9,7 @@ from gpuforest.arrays import Array
 
 def _negative_entropy(sums: Array, counts: Array, xp: Any) -> Array:
     """A side's size times minus its entropy, for (N, K, C) sums of targets and (N, C) sizes."""
-    return (sums * xp.log(xp.maximum(sums, 1e-3))).sum(axis=1) - sums.sum(axis=1) * xp.log(
-        xp.maximum(counts, 1)
-    )
+    return (sums * xp.log(xp.maximum(sums, 1e-3))).sum(axis=1) - sums.sum(axis=1) * xp.log(xp.maximum(counts, 1))
 
 
 def best_splits(

@@ -53,9 +53,7 @@ def read_model_file(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     ) as error:
         raise ModelFileError(f"it is damaged, or not a model file ({error})") from error
     if header.get("version") != VERSION:
-        raise ModelFileError(
-            f"its format is version {header.get('version')}, and this release reads version {VERSION}"
-        )
+        raise ModelFileError(f"its format is version {header.get('version')}, and this release reads version {VERSION}")
     for name, array in arrays.items():
         if array.dtype.kind not in "iufc" or (array.dtype.kind in "fc" and not np.isfinite(array).all()):
             raise ModelFileError(f"its array {name!r} holds something other than finite numbers")

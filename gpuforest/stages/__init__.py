@@ -9,6 +9,4 @@ from gpuforest.stages.visibility import Visibility
 
 __all__ = ["STAGES", "FaceBatch", "Stage"]
 
-STAGES: dict[str, type[Stage]] = {
-    stage.kind: stage for stage in (Align, Glomface, Forest, Context, Visibility)
-}
+STAGES: dict[str, type[Stage]] = {stage.kind: stage for stage in (Align, Glomface, Forest, Context, Visibility)}

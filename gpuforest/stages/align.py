@@ -39,9 +39,7 @@ class Reader:
 
     def __call__(self, views: Views, poses: Array, points: Array) -> Reading:
         backend, units = self.backend, unplace(poses, points)
-        planes = backend.gradient_planes(
-            backend.crop(views, poses @ self.framer, self.crop.size, self.crop.size, 1)
-        )
+        planes = backend.gradient_planes(backend.crop(views, poses @ self.framer, self.crop.size, self.crop.size, 1))
         places = self.cells.to_pixels(units.take(self.chosen, axis=1))
         shape = as_pairs((units - self.mean_shape) * SHAPE_GAIN).reshape(len(poses), -1)
         return Reading(backend.gather(planes, ORIENTATIONS, places, self.grid), shape)
@@ -75,24 +73,16 @@ class Align(Stage):
         self.ops = ArrayPrimitives(self.backend, self.weights())
 
     def apply(self, faces: FaceBatch) -> None:
-        # Points that are given are near enough for the finer rounds, and the coarse ones would only add jitter.
-        self.run_rounds(
-            faces, range(0 if faces.points is None else len(self.readers) // 2, len(self.readers))
-        )
-        faces.fit_logits = fit_network(
-            self.ops, self.settings, self.fit_reader(faces.views, faces.poses, faces.points)
-        )
+        self.run_rounds(faces, range(len(self.readers)))
+        faces.fit_logits = fit_network(self.ops, self.settings, self.fit_reader(faces.views, faces.poses, faces.points))
 
     def run_rounds(self, faces: FaceBatch, numbers: range) -> None:
         if faces.points is None:
             faces.points = place(faces.poses, self.fit_reader.mean_shape)
         for number in numbers:
             reader = self.readers[number]
-            steps = round_network(
-                self.ops, self.settings, number, reader(faces.views, faces.poses, faces.points)
-            )
+            steps = round_network(self.ops, self.settings, number, reader(faces.views, faces.poses, faces.points))
             self.move(
                 faces,
-                faces.points
-                + as_complex(steps.reshape(len(steps), -1, 2)) * (faces.poses[:, :1] * reader.step),
+                faces.points + as_complex(steps.reshape(len(steps), -1, 2)) * (faces.poses[:, :1] * reader.step),
             )

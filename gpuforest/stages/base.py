@@ -58,12 +58,12 @@ class Stage(ABC):
     face_bytes: int
     """About how much memory one face needs here, from which the size of a chunk follows."""
 
-    def __init__(
-        self, settings: Any, arrays: Mapping[str, np.ndarray], scheme: Scheme, backend: Backend
-    ) -> None:
+    def __init__(self, settings: Any, arrays: Mapping[str, np.ndarray], scheme: Scheme, backend: Backend) -> None:
         self.settings, self.arrays, self.scheme, self.backend = settings, dict(arrays), scheme, backend
         self.xp = backend.xp
         self.mean_shape = self.checked("mean_shape", np.complex64, (len(scheme),))
+        if not 0.01 < np.abs(self.mean_shape - self.mean_shape.mean()).max() < 100:
+            raise ModelFileError(f"{self.kind}.mean_shape is not of a face's size")
         self.fitter = backend.upload(pose_fitter(self.mean_shape))
         self.prepare()
 

@@ -20,20 +20,12 @@ LOGIT_STEPS = 20.0  # Log-odds are bytes about 128, in steps of one over this.
 def to_blocks(values: Array) -> Array:
     """(F, S, S) as (F, S / BLOCK, S / BLOCK, BLOCK * BLOCK)."""
     faces, side = len(values), values.shape[1] // BLOCK
-    return (
-        values.reshape(faces, side, BLOCK, side, BLOCK)
-        .swapaxes(2, 3)
-        .reshape(faces, side, side, BLOCK * BLOCK)
-    )
+    return values.reshape(faces, side, BLOCK, side, BLOCK).swapaxes(2, 3).reshape(faces, side, side, BLOCK * BLOCK)
 
 
 def from_blocks(blocks: Array) -> Array:
     faces, side = blocks.shape[:2]
-    return (
-        blocks.reshape(faces, side, side, BLOCK, BLOCK)
-        .swapaxes(2, 3)
-        .reshape(faces, side * BLOCK, side * BLOCK)
-    )
+    return blocks.reshape(faces, side, side, BLOCK, BLOCK).swapaxes(2, 3).reshape(faces, side * BLOCK, side * BLOCK)
 
 
 class Evidence:
@@ -57,13 +49,9 @@ class Evidence:
         if faces.trunk_mask is not None:
             # The two frames' similarity is found first, so that only one is applied to every pixel.
             frames, trunk = faces.mask.frames, faces.trunk_mask
-            between = xp.stack(
-                [frames[:, 0] / trunk.frames[:, 0], unplace(trunk.frames, frames[:, 1:])[:, 0]], axis=1
-            )
+            between = xp.stack([frames[:, 0] / trunk.frames[:, 0], unplace(trunk.frames, frames[:, 1:])[:, 0]], axis=1)
             logits = xp.clip(128 + LOGIT_STEPS * trunk.values, 0, 255)[..., None]
-            parts.append(
-                self.backend.sample(logits, as_pairs(place(between, self.pixels))).reshape(forest.shape)
-            )
+            parts.append(self.backend.sample(logits, as_pairs(place(between, self.pixels))).reshape(forest.shape))
         margin = (faces.planes.shape[2] - size) // 2
         centres = xp.broadcast_to(self.centres + margin * (1 + 1j), (count, len(self.centres)))
         planes = self.backend.gather(faces.planes, ShapePlanes.CHANNELS, centres, self.quarters)

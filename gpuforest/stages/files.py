@@ -28,9 +28,7 @@ def read_stages(path: Path, backend: Backend) -> tuple[list[Stage], dict[str, An
         scheme, stages = Scheme.from_json(header["scheme"]), []
         for entry in header["stages"]:
             kind, prefix = STAGES[entry["kind"]], f"{entry['kind']}/"
-            own = {
-                name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)
-            }
+            own = {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
             stages.append(kind(kind.settings_type(**entry["settings"]), own, scheme, backend))
     return stages, header
 
@@ -57,7 +55,5 @@ def blaming(path: Path) -> Iterator[None]:
     try:
         yield
     except (ValueError, KeyError, TypeError, IndexError, AttributeError, ArithmeticError) as error:
-        reason = (
-            error if isinstance(error, ModelFileError) else f"it is damaged ({type(error).__name__}: {error})"
-        )
+        reason = error if isinstance(error, ModelFileError) else f"it is damaged ({type(error).__name__}: {error})"
         raise ModelFileError(f"cannot load {path}: {reason}") from error

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuforest.arrays import Array, as_complex, as_pairs
+from gpuforest.arrays import Array, as_complex, as_pairs, whole_numbers
 from gpuforest.backend import constants
 from gpuforest.errors import ModelFileError
 from gpuforest.forest.flat import Trees
@@ -13,9 +13,7 @@ from gpuforest.stages.base import FaceBatch, Mask, Stage
 from gpuforest.stages.planes import make_planes
 
 VOTE_UNIT = 1 << constants.VOTE_BITS
-FALLOFF = np.rint(255 * np.exp(-np.arange(constants.FALLOFF_LENGTH) / constants.FALLOFF_STEPS)).astype(
-    np.int32
-)
+FALLOFF = np.rint(255 * np.exp(-np.arange(constants.FALLOFF_LENGTH) / constants.FALLOFF_STEPS)).astype(np.int32)
 
 
 class Forest(Stage):
@@ -26,32 +24,20 @@ class Forest(Stage):
         settings, upload, points = self.settings, self.backend.upload, len(self.scheme)
         self.planes = make_planes(self.backend, settings)
         size, side = self.planes.size, settings.label_patch
-        self.face_bytes = (
-            self.planes.count * size**2 + 4 * points * settings.map_size**2 + 16 * settings.size**2 // 4
-        )
+        self.face_bytes = self.planes.face_bytes + 4 * points * settings.map_size**2
         trees = Trees.from_arrays(self.arrays)
         trees.check(self.planes.count, self.planes.margin)
         labels = self.checked("labels", np.uint8, (None, side, side))
         self.labels = upload(labels)
-        self.leaf_labels = upload(
-            self.checked("leaf_labels", np.int32, (trees.leaf_count,), (0, len(labels) - 1))
-        )
+        self.leaf_labels = upload(self.checked("leaf_labels", np.int32, (trees.leaf_count,), (0, len(labels) - 1)))
         votes = self.checked("votes", np.int16, (trees.leaf_count, None, 4), (-8191, 8191))
         named, weights = votes[..., constants.VOTE_POINT], votes[..., constants.VOTE_WEIGHT]
-        if (
-            not votes.size
-            or named.min() < 0
-            or named.max() >= points
-            or weights.min() < 0
-            or weights.max() > 255
-        ):
+        if not votes.size or named.min() < 0 or named.max() >= points or weights.min() < 0 or weights.max() > 255:
             raise ModelFileError(f"a vote is not for one of the {points} points, with a weight from 0 to 255")
         self.votes, self.nodes = upload(votes), upload(trees.nodes(size, size))
         self._lay_out_sites(trees.roots)
         self.map_cell = (1 << settings.map_shift) / VOTE_UNIT
-        self.bandwidths = upload(
-            self.checked("bandwidths", np.int32, (points,), (16, 8 << constants.MODE_BITS))
-        )
+        self.bandwidths = upload(self.checked("bandwidths", np.int32, (points,), (16, 8 << constants.MODE_BITS)))
         self.priors = upload(self._priors(self.checked("spread", np.float32, (points, 2), (1e-6, 1e3))))
         self.usual_mass = upload(self.checked("usual_mass", np.float32, (points,), (1, 2**31)))
         self.falloff, self.mean_on_device = upload(FALLOFF), upload(self.mean_shape)
@@ -69,9 +55,7 @@ class Forest(Stage):
         self.sites = upload(centres[:, 1] * planes.size + centres[:, 0])
         self.corners = upload(centres - settings.label_patch // 2)
         self.centres = upload(centres - planes.margin)
-        self.site_cells = upload(
-            (centres[:, 1] - planes.margin) * planes.cells.size + centres[:, 0] - planes.margin
-        )
+        self.site_cells = upload((centres[:, 1] - planes.margin) * planes.cells.size + centres[:, 0] - planes.margin)
         spans = np.arange(planes.size)[:, None] - (centres[:count, 0] - settings.label_patch // 2)
         covering = np.maximum(((spans >= 0) & (spans < settings.label_patch)).sum(axis=1), 1)[planes.inner]
         self.fusion_weights = upload((1 / (255 * each * np.outer(covering, covering))).astype(np.float32))
@@ -87,9 +71,7 @@ class Forest(Stage):
         corners, maps = self.hough_maps(faces)
         if self.settings.move:
             found = self.modes(faces, corners, maps, self.bandwidths)
-            points = (
-                found if faces.points is None else faces.points + self.settings.move * (found - faces.points)
-            )
+            points = found if faces.points is None else faces.points + self.settings.move * (found - faces.points)
             self.move(faces, points)
 
     def hough_maps(self, faces: FaceBatch) -> tuple[Array, Array]:
@@ -106,7 +88,7 @@ class Forest(Stage):
         expected = self.mean_on_device[None] if faces.points is None else unplace(faces.poses, faces.points)
         corners = as_pairs(planes.cells.to_pixels(expected)) - settings.map_size * self.map_cell / 2
         ballots = xp.empty((len(mask), len(self.scheme), 4), np.int32)
-        ballots[..., :2] = xp.rint(xp.clip(corners * VOTE_UNIT, -1e6, 1e6)).astype(np.int32)
+        ballots[..., :2] = whole_numbers(xp.rint(corners * VOTE_UNIT), np.int32, xp)
         ballots[..., 2] = int((vote_reach(settings) * VOTE_UNIT) ** 2)
         ballots[..., 3] = int(settings.gate * 255) + (settings.gate > 0)
 

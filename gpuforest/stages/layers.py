@@ -28,13 +28,9 @@ class ArrayPrimitives:
 
     def dense(self, name: str, inputs: Array, width: int, gain: float = 1.0, relu: bool = False) -> Array:
         rows = inputs.reshape(1, 1, -1, inputs.shape[-1])
-        return self.backend.convolve(rows, *self._layer(name), POINTWISE, relu).reshape(
-            *inputs.shape[:-1], -1
-        )
+        return self.backend.convolve(rows, *self._layer(name), POINTWISE, relu).reshape(*inputs.shape[:-1], -1)
 
-    def dense_by_part(
-        self, name: str, inputs: Array, width: int, gain: float = 1.0, relu: bool = False
-    ) -> Array:
+    def dense_by_part(self, name: str, inputs: Array, width: int, gain: float = 1.0, relu: bool = False) -> Array:
         return self.backend.dense_by_part(inputs, *self._layer(name), relu)
 
     def offset(self, name: str, tokens: Array) -> Array:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from gpuforest.arrays import Array, as_pairs
+from gpuforest.arrays import Array, as_pairs, whole_numbers
 from gpuforest.backend import Backend, Window, constants
 from gpuforest.geometry import Crop, square_grid, unplace
 from gpuforest.settings import ForestSettings
@@ -19,6 +19,7 @@ class Planes(ABC):
     """`cells` is the view of the planes inside their `margin`; `channels` and `radii` describe each plane."""
 
     lift = 0.0
+    SCRATCH_BYTES = 6  # For each pixel of the crop.
     channels: np.ndarray
     radii: np.ndarray
 
@@ -38,10 +39,12 @@ class Planes(ABC):
     def count(self) -> int:
         return len(self.channels) + 1
 
+    @property
+    def face_bytes(self) -> int:
+        return self.count * self.size**2 + self.SCRATCH_BYTES * self.crop.size**2
+
     def _crops(self, faces: FaceBatch, channels: int) -> Array:
-        return self.backend.crop(
-            faces.views, faces.poses @ self.framer, self.crop.size, self.crop.size, channels
-        )
+        return self.backend.crop(faces.views, faces.poses @ self.framer, self.crop.size, self.crop.size, channels)
 
     @abstractmethod
     def __call__(self, faces: FaceBatch) -> Array:
@@ -54,9 +57,7 @@ def gabor_filters(scale: int) -> np.ndarray:
     spread = np.pi / 2 / wave_number
     window = square_grid(2 * round(2.5 * spread + 0.01) + 1)[:, None]
     envelope = np.exp(-(np.abs(window) ** 2) / (2 * spread**2))
-    waves = np.exp(
-        1j * wave_number * (window * np.exp(-1j * np.pi * np.arange(GABOR_ANGLES) / GABOR_ANGLES)).real
-    )
+    waves = np.exp(1j * wave_number * (window * np.exp(-1j * np.pi * np.arange(GABOR_ANGLES) / GABOR_ANGLES)).real)
     filters = envelope * (waves - (envelope * waves).sum(axis=0) / envelope.sum())
     filters /= np.linalg.norm(filters, axis=0) * spread
     return np.concatenate([filters.real, filters.imag], axis=1).astype(np.float32)
@@ -65,6 +66,7 @@ def gabor_filters(scale: int) -> np.ndarray:
 class GaborPlanes(Planes):
     """The paper's 37 channels (grey, 4 HOG-like, 32 Gabor), each averaged over boxes of a few sizes."""
 
+    SCRATCH_BYTES = 1200  # The largest filter's windows, as floats.
     CHANNELS = 1 + HOG_BINS + GABOR_SCALES * GABOR_ANGLES
 
     def __init__(self, backend: Backend, settings: ForestSettings) -> None:
@@ -80,9 +82,7 @@ class GaborPlanes(Planes):
 
     def _filtered(self, name: str, grey: Array) -> Array:
         """(F, filters, S, S)."""
-        responses = self.ops.convolve(
-            name, grey[..., None], 0, Window(self.sides[name], padding=self.sides[name] // 2)
-        )
+        responses = self.ops.convolve(name, grey[..., None], 0, Window(self.sides[name], padding=self.sides[name] // 2))
         return self.xp.ascontiguousarray(responses.transpose(0, 3, 1, 2))
 
     def __call__(self, faces: FaceBatch) -> Array:
@@ -92,9 +92,7 @@ class GaborPlanes(Planes):
         raw = xp.zeros((len(grey), self.CHANNELS, self.size, self.size), np.uint8)
 
         def store(first: int, values: Array) -> None:
-            raw[:, first : first + values.shape[1], self.inner, self.inner] = xp.clip(values, 0, 255).astype(
-                np.uint8
-            )
+            raw[:, first : first + values.shape[1], self.inner, self.inner] = xp.clip(values, 0, 255).astype(np.uint8)
 
         store(0, 128 + 48 * grey[:, None])
         x, y = self._filtered("gradient", grey).swapaxes(0, 1)
@@ -118,17 +116,13 @@ class ShapePlanes(Planes):
 
     lift = SHAPE_LIFT
     CHANNELS = constants.GRADIENT_PLANES + constants.FACE_PLANES
-    BOXED = np.arange(
-        constants.MAGNITUDE_PLANE, constants.GRADIENT_PLANES + 4
-    )  # Magnitude, lumas and colours.
+    BOXED = np.arange(constants.MAGNITUDE_PLANE, constants.GRADIENT_PLANES + 4)  # Magnitude, lumas and colours.
     HULL_PLANE = constants.GRADIENT_PLANES + 4
 
     def __init__(self, backend: Backend, settings: ForestSettings) -> None:
         super().__init__(backend, settings)
         self.channels = np.concatenate([np.arange(self.CHANNELS), *[self.BOXED] * len(settings.box_radii)])
-        self.radii = np.concatenate(
-            [np.zeros(self.CHANNELS, int), np.repeat(settings.box_radii, len(self.BOXED))]
-        )
+        self.radii = np.concatenate([np.zeros(self.CHANNELS, int), np.repeat(settings.box_radii, len(self.BOXED))])
         sides = np.exp(2j * np.pi * np.arange(constants.HULL_SIDES) / constants.HULL_SIDES)
         normals = np.rint(as_pairs(sides) * (1 << constants.HULL_BITS))
         self.normals, self.projector = backend.upload(normals.astype(np.int32)), backend.upload(normals)
@@ -137,7 +131,7 @@ class ShapePlanes(Planes):
         backend, xp, crops = self.backend, self.xp, self._crops(faces, 3)
         planes = backend.gradient_planes(crops, self.count, self.margin)
         points = as_pairs(self.cells.to_pixels(unplace(faces.poses, faces.points)))
-        hulls = xp.clip((self.projector @ points.swapaxes(1, 2)).max(axis=2), -1e6, 1e6).astype(np.int32)
+        hulls = whole_numbers((self.projector @ points.swapaxes(1, 2)).max(axis=2), np.int32, xp)
         backend.face_planes(crops, self.normals, hulls, planes)
         for index, radius in enumerate(self.settings.box_radii):
             to = self.CHANNELS + index * len(self.BOXED)

@@ -30,9 +30,7 @@ class Clues:
     def __init__(self, backend: Backend, mean_shape: np.ndarray) -> None:
         self.backend = backend
         inward = np.exp(1j * np.angle(mean_shape.mean() - mean_shape))[:, None]
-        self.offsets = backend.upload(
-            (inward * np.r_[square_grid(3, RING_STEP), 2 * RING_STEP]).astype(np.complex64)
-        )
+        self.offsets = backend.upload((inward * np.r_[square_grid(3, RING_STEP), 2 * RING_STEP]).astype(np.complex64))
 
     def __call__(self, faces: FaceBatch) -> Array:
         """(F, L, K) float32, each of about unit size."""
@@ -42,9 +40,7 @@ class Clues:
         parts = [0.4 * xp.log((around + 0.01) / (1.01 - around)), 2 * xp.sqrt(faces.vote_mass) - 1]
         if faces.trunk_visibility is not None:
             parts.append(
-                xp.stack(
-                    [xp.clip(0.3 * faces.trunk_visibility, -2, 2), 5 * xp.sqrt(faces.movement) - 1], axis=2
-                )
+                xp.stack([xp.clip(0.3 * faces.trunk_visibility, -2, 2), 5 * xp.sqrt(faces.movement) - 1], axis=2)
             )
         return xp.concatenate(parts, axis=2)
 

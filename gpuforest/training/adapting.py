@@ -41,9 +41,7 @@ def starting_stages(model: Model, settings: Settings) -> dict[str, Stage]:
     for kind, stage in starts.items():
         for name in STRUCTURE[kind]:
             if (theirs := getattr(stage.settings, name)) != getattr(getattr(settings, kind), name):
-                raise InputError(
-                    f"{kind}.{name} must stay {theirs}, as in the model that the run starts from"
-                )
+                raise InputError(f"{kind}.{name} must stay {theirs}, as in the model that the run starts from")
     return starts
 
 

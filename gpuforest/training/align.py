@@ -111,17 +111,12 @@ class Trainer:
             poses = points @ to_host(stage.fitter)
         reader = stage.readers[number]
         reading = self._read(reader, views, poses, points)
-        targets = self.backend.upload(
-            as_pairs((unplace(poses, truth) - unplace(poses, points)) / reader.step)
-        )
+        targets = self.backend.upload(as_pairs((unplace(poses, truth) - unplace(poses, points)) / reader.step))
         trust, learner = self.backend.upload(pool.trust[rows]), job.learner(f"round{number}")
 
         def gradient_of(batch: Array) -> Array:
             inputs = Reading(learner.centred(reading.features[batch]), reading.shape[batch])
-            misses = (
-                round_network(learner, self.settings, number, inputs).reshape(len(batch), -1, 2)
-                - targets[batch]
-            )
+            misses = round_network(learner, self.settings, number, inputs).reshape(len(batch), -1, 2) - targets[batch]
             lengths = self.xp.sqrt(misses[..., 0] ** 2 + misses[..., 1] ** 2 + 0.01)
             return (misses * (trust[batch] / lengths)[..., None]).reshape(len(batch), -1)
 
@@ -137,20 +132,14 @@ class Trainer:
         )
 
         def pictures(span: slice) -> tuple[np.ndarray, np.ndarray]:
-            images, poses = non_faces(
-                job, span.stop - span.start, self.face_size, job.random("non-faces", span.start)
-            )
+            images, poses = non_faces(job, span.stop - span.start, self.face_size, job.random("non-faces", span.start))
             return _grey(images), poses
 
-        others, middles = map(
-            np.concatenate, zip(*in_chunks(job, "Non-faces", count // 2 + 1, pictures), strict=True)
-        )
+        others, middles = map(np.concatenate, zip(*in_chunks(job, "Non-faces", count // 2 + 1, pictures), strict=True))
         readings, fitted = [], []
         for views, poses in ((pool.views, starts), (job.view(others), middles)):
             fitted.append(self._fitted(views, poses, len(stage.readers)))
-            readings.append(
-                self._read(stage.fit_reader, views, fitted[-1] @ to_host(stage.fitter), fitted[-1])
-            )
+            readings.append(self._read(stage.fit_reader, views, fitted[-1] @ to_host(stage.fitter), fitted[-1]))
         targets, weights = np.zeros((2, count + len(middles), 2), np.float32)
         targets[:count, 1] = fit_targets(fitted[0], pool.points, pool.trust, pool.poses)
         lost = np.abs(unplace(pool.poses, fitted[0]) - unplace(pool.poses, pool.points)).mean(axis=1) > 0.2
@@ -165,14 +154,10 @@ class Trainer:
         )
 
         def gradient_of(batch: Array) -> Array:
-            logits = fit_network(
-                learner, self.settings, Reading(learner.centred(features[batch]), shapes[batch])
-            )
+            logits = fit_network(learner, self.settings, Reading(learner.centred(features[batch]), shapes[batch]))
             return (sigmoid(logits, self.xp) - targets[batch]) * weights[batch]
 
-        return descend(
-            learner, gradient_of, len(targets), self.settings.epochs / 2, BATCH // 2, "Scores", decay=0.5
-        )
+        return descend(learner, gradient_of, len(targets), self.settings.epochs / 2, BATCH // 2, "Scores", decay=0.5)
 
     def run(self) -> Arrays:
         job, pool = self.job, None
@@ -181,9 +166,7 @@ class Trainer:
             is_round = number < len(self.settings.face_sizes)
             if (weights := job.saved(f"align-{number}")) is None:
                 pool = pool or make_pool(job, self.faces, self.face_size, "align-pool")
-                weights = job.save(
-                    f"align-{number}", self._round(pool, number) if is_round else self._fit(pool)
-                )
+                weights = job.save(f"align-{number}", self._round(pool, number) if is_round else self._fit(pool))
             self.arrays |= weights
             if is_round:
                 errors = np.abs(self._fitted(checks.views, checks.boxes, number + 1) - checks.points)

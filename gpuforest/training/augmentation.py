@@ -52,9 +52,7 @@ class Examples:
         inset[:, list(jaw)] += JAW_INSET * (self.poses[:, 1:] - places[:, list(jaw)])
 
         def read(layers: np.ndarray, at: np.ndarray) -> np.ndarray:
-            rows, columns = (
-                np.rint(np.clip(part, 0, layers.shape[1] - 1)).astype(int) for part in (at.imag, at.real)
-            )
+            rows, columns = (np.rint(np.clip(part, 0, layers.shape[1] - 1)).astype(int) for part in (at.imag, at.real))
             return layers[np.arange(len(self))[:, None], rows, columns] >= 128
 
         unflagged = np.where(self.has_mask[:, None], read(self.masks, inset), 1 if outlines else -1)
@@ -75,9 +73,7 @@ def compose(outer: np.ndarray, inner: np.ndarray) -> np.ndarray:
 
 
 class Augmenter:
-    def __init__(
-        self, corpus: Corpus, settings: AugmentSettings, cut_outs: dict[str, list[np.ndarray]]
-    ) -> None:
+    def __init__(self, corpus: Corpus, settings: AugmentSettings, cut_outs: dict[str, list[np.ndarray]]) -> None:
         self.settings = settings
         self.mirror = list(corpus.scheme.mirror or ()) if settings.mirror else []
         self.fitter = pose_fitter(corpus.mean_shape)
@@ -88,9 +84,7 @@ class Augmenter:
         self, faces: Sequence[Portrait], crop: Crop, views: np.ndarray, random: Random, plain: bool = False
     ) -> Examples:
         """Show each face in `crop`, as if its pose were `views`. `plain` leaves the faces as they are."""
-        made = [
-            self._example(face, crop, view, random, plain) for face, view in zip(faces, views, strict=True)
-        ]
+        made = [self._example(face, crop, view, random, plain) for face, view in zip(faces, views, strict=True)]
         return Examples(*(np.stack([row[column] for row in made]) for column in range(len(fields(Examples)))))
 
     def _example(self, face: Portrait, crop: Crop, view: np.ndarray, random: Random, plain: bool) -> tuple:
@@ -113,9 +107,7 @@ class Augmenter:
         box = np.array([face.box[0] * abs(scale), a * face.box[1] + b * face.box[1].conj() + c], np.complex64)
         image, cover = warp(face.image), np.zeros((crop.size, crop.size), np.uint8)
         mask, trust = (
-            (warp(face.mask), cover + 255)
-            if face.mask is not None
-            else self._outline(face, points, pose, crop)
+            (warp(face.mask), cover + 255) if face.mask is not None else self._outline(face, points, pose, crop)
         )
         if not plain:
             grey = random.random() < self.settings.grey
@@ -129,9 +121,7 @@ class Augmenter:
         labels = (points, face.trust[order], face.flags[order], pose, box)
         return image, mask, trust, cover, face.mask is not None, *labels
 
-    def _outline(
-        self, face: Portrait, points: np.ndarray, pose: np.ndarray, crop: Crop
-    ) -> tuple[np.ndarray, ...]:
+    def _outline(self, face: Portrait, points: np.ndarray, pose: np.ndarray, crop: Crop) -> tuple[np.ndarray, ...]:
         """A guess at the mask, and how far to trust it: never on the forehead, where hair may be."""
         mask = draw_outline(points, crop.size, self.growth, FOREHEAD * pose[0])
         if face.trust.min() == 0 or (face.flags == 0).any():

@@ -16,9 +16,7 @@ def detection_box(job: Job) -> tuple[float, float, float]:
 
     first = [face for face in job.corpus.training if face.source == job.corpus.training[0].source]
     faces = first[:: len(first) // FACES + 1]
-    image_index, boxes = bundled_detector(job.backend)(
-        HostImages(job.backend, [face.image for face in faces]), 32
-    )
+    image_index, boxes = bundled_detector(job.backend)(HostImages(job.backend, [face.image for face in faces]), 32)
     found, own = box_poses(boxes), np.array([face.box for face in faces])[image_index]
     scales, shifts = np.abs(own[:, 0] / found[:, 0]), (own[:, 1] - found[:, 1]) / found[:, 0]
     same_face = np.abs(shifts) < 0.4

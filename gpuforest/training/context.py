@@ -11,9 +11,7 @@ from gpuforest.training.job import Arrays, Job
 from gpuforest.training.trials import crop_layers, example_count, in_chunks, trial
 
 BATCH = 32
-UNMASKED_SHARE = (
-    0.2  # These bring more poses and looks. Their outlines weigh little, and their occluders fully.
-)
+UNMASKED_SHARE = 0.2  # These bring more poses and looks. Their outlines weigh little, and their occluders fully.
 
 
 def train_context(job: Job, settings: ContextSettings) -> Arrays:
@@ -29,9 +27,7 @@ def train_context(job: Job, settings: ContextSettings) -> Arrays:
         examples, batch = trial(job, faces[span], job.random("context", span.start))
         assert batch.mask is not None
         trust = np.maximum(examples.mask_trust, 32) if outlines_only else examples.mask_trust
-        parts = [
-            to_blocks(crop_layers(job, layers, batch.mask.frames, size)) for layers in (examples.masks, trust)
-        ]
+        parts = [to_blocks(crop_layers(job, layers, batch.mask.frames, size)) for layers in (examples.masks, trust)]
         parts.append((evidence_of(batch) + 0.5).astype(np.uint8))
         if not tables:
             tables.extend(xp.empty((count, *part.shape[1:]), np.uint8) for part in parts)

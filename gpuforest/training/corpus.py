@@ -62,9 +62,7 @@ class Corpus:
 
     def digest(self) -> str:
         """Changes when the training faces do, so that a checkpoint is never resumed on other data."""
-        digest = hashlib.sha256(
-            repr((self.scheme, [photo.image.name for photo in self.backgrounds])).encode()
-        )
+        digest = hashlib.sha256(repr((self.scheme, [photo.image.name for photo in self.backgrounds])).encode())
         for face in self.training + self.validation:
             for array in (face.image, face.mask, face.points, face.trust, face.flags, face.box):
                 digest.update(b"" if array is None else array.tobytes())
@@ -89,15 +87,11 @@ def label_chances(faces: Sequence[Portrait], flags: bool = False) -> np.ndarray:
     return weights / weights.sum()
 
 
-def draw(
-    faces: Sequence[Portrait], count: int, chances: np.ndarray, random: np.random.Generator
-) -> list[Portrait]:
+def draw(faces: Sequence[Portrait], count: int, chances: np.ndarray, random: np.random.Generator) -> list[Portrait]:
     """Faces in random order, each as often as its chance says, give or take one."""
     marks = (np.arange(count) + random.random()) / count
     order = random.permutation(len(chances))
-    picks = order[
-        np.minimum(np.searchsorted(np.cumsum(chances[order]), marks, side="right"), len(chances) - 1)
-    ]
+    picks = order[np.minimum(np.searchsorted(np.cumsum(chances[order]), marks, side="right"), len(chances) - 1)]
     return [faces[index] for index in random.permutation(picks)]
 
 
@@ -105,9 +99,7 @@ def leading_scheme(datasets: Sequence[Dataset]) -> Scheme:
     """The scheme with the most points: the others teach it through the point names that they share."""
     schemes = [dataset.scheme for dataset in datasets if dataset.scheme is not None and dataset.samples]
     if not schemes:
-        raise InputError(
-            f"there are no faces with points in {', '.join(str(data.path) for data in datasets)}"
-        )
+        raise InputError(f"there are no faces with points in {', '.join(str(data.path) for data in datasets)}")
     return max(schemes, key=len)
 
 
@@ -123,20 +115,14 @@ def load_corpus(
     held_out = []
     for source, dataset in enumerate(datasets):
         if dataset.samples:
-            training, validation = _split(
-                _translated(dataset, scheme), settings, np.random.default_rng([seed, source])
-            )
+            training, validation = _split(_translated(dataset, scheme), settings, np.random.default_rng([seed, source]))
             chosen += [(sample, source, False) for sample, _ in training]
             chosen += [(sample, source, True) for sample, _ in validation]
             held_out += [replace(dataset, samples=[given for _, given in validation], backgrounds=[])] * bool(
                 validation
             )
     native = [data.scheme is not None and data.scheme.names == scheme.names for data in datasets]
-    teachers = [
-        (sample, source)
-        for sample, source, held in chosen
-        if not held and (native[source] or not any(native))
-    ]
+    teachers = [(sample, source) for sample, source, held in chosen if not held and (native[source] or not any(native))]
     if not teachers:
         raise InputError(f"no face has {FEWEST_POINTS} or more labelled points")
     shapes = as_complex(np.array([sample.points for sample, _ in teachers]))
@@ -144,9 +130,7 @@ def load_corpus(
         # The first data set gives the convention for boxes. The others' boxes are taken as poorer detections.
         first = np.array([source == teachers[0][1] for _, source in teachers])
         first |= np.isnan(shapes[first]).all(axis=0).any()
-        mean = mean_shape(
-            shapes[first], box_poses(np.array([sample.box for sample, _ in teachers]))[first], scheme
-        )
+        mean = mean_shape(shapes[first], box_poses(np.array([sample.box for sample, _ in teachers]))[first], scheme)
     prior, fitter = ShapePrior(mean, shapes), pose_fitter(mean)
 
     def cut_photo(faces: list[tuple[Sample, int, bool]]) -> list[tuple[Portrait, bool]]:
@@ -158,12 +142,8 @@ def load_corpus(
 
     photos = [list(faces) for _, faces in groupby(chosen, lambda face: face[0].image)]
     with ThreadPoolExecutor(cv2.getNumberOfCPUs()) as pool:
-        cut = [
-            face for faces in progress(pool.map(cut_photo, photos), "Loading", len(photos)) for face in faces
-        ]
-    training_faces, validation_faces = (
-        [face for face, held in cut if held == side] for side in (False, True)
-    )
+        cut = [face for faces in progress(pool.map(cut_photo, photos), "Loading", len(photos)) for face in faces]
+    training_faces, validation_faces = ([face for face, held in cut if held == side] for side in (False, True))
     backgrounds = [photo for dataset in datasets for photo in dataset.backgrounds]
     return Corpus(scheme, mean, training_faces, validation_faces, held_out, backgrounds)
 
@@ -185,9 +165,7 @@ def _translated(dataset: Dataset, scheme: Scheme) -> list[tuple[Sample, Sample]]
             hidden = None if sample.hidden is None else sample.hidden[order]
             pairs.append((replace(sample, points=points, hidden=hidden), sample))
     if skipped := len(dataset.samples) - len(pairs):
-        logger.warning(
-            "%s: left out %d faces with fewer than %d points", dataset.path, skipped, FEWEST_POINTS
-        )
+        logger.warning("%s: left out %d faces with fewer than %d points", dataset.path, skipped, FEWEST_POINTS)
     return pairs
 
 
@@ -196,15 +174,11 @@ def _split(
 ) -> tuple[list[tuple[Sample, Sample]], list[tuple[Sample, Sample]]]:
     """Training and validation faces. A photo is never on both sides, and masked photos get their share."""
     if 0 < settings.max_faces < len(pairs):
-        pairs = [
-            pairs[index] for index in np.sort(random.choice(len(pairs), settings.max_faces, replace=False))
-        ]
+        pairs = [pairs[index] for index in np.sort(random.choice(len(pairs), settings.max_faces, replace=False))]
     masked = {sample.image for sample, _ in pairs if sample.read_mask}
     held = set()
     for with_mask in (False, True):
-        photos = list(
-            dict.fromkeys(sample.image for sample, _ in pairs if (sample.image in masked) == with_mask)
-        )
+        photos = list(dict.fromkeys(sample.image for sample, _ in pairs if (sample.image in masked) == with_mask))
         # A small group gets up to twice the share, or its figures would be mostly noise.
         count = int(max(settings.validation * len(photos), min(2 * settings.validation * len(photos), 40)))
         held |= {photos[index] for index in random.permutation(len(photos))[: min(count, len(photos) // 2)]}
@@ -231,9 +205,7 @@ def _cut(
     reach = PORTRAIT_SPAN / 2 * abs(step) * (1 + 1j)
     limits = np.array(photo.shape[1::-1])
     x0, y0 = np.clip([(centre - reach).real, (centre - reach).imag], 0, limits - 1).astype(int)
-    x1, y1 = np.clip([(centre + reach).real + 1, (centre + reach).imag + 1], [x0 + 1, y0 + 1], limits).astype(
-        int
-    )
+    x1, y1 = np.clip([(centre + reach).real + 1, (centre + reach).imag + 1], [x0 + 1, y0 + 1], limits).astype(int)
     scale = max(min(face_size / abs(step), 1.0), 1 / min(x1 - x0, y1 - y0))
 
     def shrink(image: np.ndarray) -> np.ndarray:
@@ -242,14 +214,10 @@ def _cut(
     def moved(positions: np.ndarray) -> np.ndarray:
         return ((positions - complex(x0 - 0.5, y0 - 0.5)) * scale - (0.5 + 0.5j)).astype(np.complex64)
 
-    mask = (
-        shrink(sample.read_mask(*photo.shape[:2])[y0:y1, x0:x1] * np.uint8(255)) if sample.read_mask else None
-    )
+    mask = shrink(sample.read_mask(*photo.shape[:2])[y0:y1, x0:x1] * np.uint8(255)) if sample.read_mask else None
     known = ~np.isnan(labelled)
     flags = np.where(known, -1 if sample.hidden is None else ~sample.hidden, -1).astype(np.int8)
     trust = known * np.float32(1 if native else FOREIGN_TRUST)
     box = box_poses(sample.box[None])[0]
     box = np.array([box[0] * scale, moved(box[1])], np.complex64)
-    return Portrait(
-        shrink(photo[y0:y1, x0:x1]), mask, moved(points), trust, flags, moved(points) @ fitter, box, source
-    )
+    return Portrait(shrink(photo[y0:y1, x0:x1]), mask, moved(points), trust, flags, moved(points) @ fitter, box, source)

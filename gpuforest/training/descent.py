@@ -23,9 +23,7 @@ ADAPTING_RATE = 0.25
 class Learner(ArrayPrimitives):
     """Layers that make their weights on first use, and record how to pass gradients back."""
 
-    def __init__(
-        self, backend: Backend, random: np.random.Generator, start: Mapping[str, Array] | None = None
-    ) -> None:
+    def __init__(self, backend: Backend, random: np.random.Generator, start: Mapping[str, Array] | None = None) -> None:
         super().__init__(backend, {})
         self.weights: dict[str, Array] = {}
         self.random, self.start = random, start or {}
@@ -59,9 +57,7 @@ class Learner(ArrayPrimitives):
         self.weights |= {f"{name}.weight": self.constant(weight), f"{name}.bias": self.constant(bias)}
         self.byte_layers |= {name} if reads_bytes else set()
 
-    def _affine(
-        self, name: str, inputs: Array, width: int, gain: float, back: Callable[[Array], Array]
-    ) -> Array:
+    def _affine(self, name: str, inputs: Array, width: int, gain: float, back: Callable[[Array], Array]) -> Array:
         self._make(name, (inputs.shape[-1], width), gain)
         rows, first = inputs.reshape(-1, inputs.shape[-1]), not self.tape
 
@@ -107,9 +103,7 @@ class Learner(ArrayPrimitives):
         self.tape.append(backward)
         return tokens + self.weights[key]
 
-    def dense_by_part(
-        self, name: str, inputs: Array, width: int, gain: float = 1.0, relu: bool = False
-    ) -> Array:
+    def dense_by_part(self, name: str, inputs: Array, width: int, gain: float = 1.0, relu: bool = False) -> Array:
         """Only as a network's first layer."""
         self._make(name, (*inputs.shape[1:], width), gain)
 
@@ -145,9 +139,7 @@ class Learner(ArrayPrimitives):
     def update(self, step: int, steps: int, rate: float, decay: float) -> None:
         """Muon for the wide matrices, where it needs far fewer steps, and Adam for the rest."""
         xp = self.xp
-        rate *= min((step + 1) / (0.03 * steps + 1), (1 - step / steps) / 0.8, 1) * (
-            ADAPTING_RATE if self.start else 1
-        )
+        rate *= min((step + 1) / (0.03 * steps + 1), (1 - step / steps) / 0.8, 1) * (ADAPTING_RATE if self.start else 1)
         for name, gradient in self.gradients.items():
             weight = self.weights[name]
             if name not in self.moments:
@@ -158,9 +150,7 @@ class Learner(ArrayPrimitives):
             if name.endswith(".weight"):
                 weight *= 1 - rate * decay
             if name.endswith(".weight") and min(weight.shape[-2:]) >= 12:
-                weight -= (0.2 * rate * max(weight.shape[-2:]) ** 0.5) * self._orthogonal(
-                    gradient + MOMENTUM * mean
-                )
+                weight -= (0.2 * rate * max(weight.shape[-2:]) ** 0.5) * self._orthogonal(gradient + MOMENTUM * mean)
             else:
                 square += (gradient * gradient - square) * max(0.01, 1 / (step + 1))
                 weight -= (rate * (1 - MOMENTUM)) * mean / (xp.sqrt(square) + 1e-12)
@@ -214,9 +204,7 @@ def descend(
     batch = min(batch, count, max(round(epochs * count / 400), 16))
     steps = max(round(epochs * count / batch), 1)
     shuffles = [learner.random.permutation(count) for _ in range(steps * batch // count + 1)]
-    order = learner.backend.upload(
-        np.sort(np.concatenate(shuffles)[: steps * batch].reshape(steps, batch), axis=1)
-    )
+    order = learner.backend.upload(np.sort(np.concatenate(shuffles)[: steps * batch].reshape(steps, batch), axis=1))
     for step in progress(range(steps), title):
         learner.backward(gradient_of(order[step]))
         learner.update(step, steps, rate, decay)

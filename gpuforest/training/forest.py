@@ -43,7 +43,7 @@ class Trainer:
         self.planes = make_planes(job.backend, settings)
         self.has_mask = np.array([face.mask is not None for face in job.corpus.training])
         self.count = tree_faces(settings, len(self.has_mask))
-        self.chunk = int(np.clip(job.backend.work_bytes // (self.planes.count * self.planes.size**2), 2, 64))
+        self.chunk = int(np.clip(job.backend.work_bytes // self.planes.face_bytes, 2, 64))
         self.stack: Array = None
 
     def _faces(self, random: np.random.Generator) -> tuple[list[Portrait], int]:
@@ -53,23 +53,23 @@ class Trainer:
             return job.draw(self.count, corpus.by_labels(), random), self.count
         masked = max(round(self.settings.masked_share * self.count), 1)
         others = corpus.by_points() * ~self.has_mask
-        extra = (
-            job.draw(self.count - masked, others / others.sum(), random)
-            if self.settings.patches_unmasked
-            else []
-        )
+        extra = job.draw(self.count - masked, others / others.sum(), random) if self.settings.patches_unmasked else []
         return job.draw(masked, corpus.by_labels(), random) + extra, masked
 
-    def _centres(self, mask: np.ndarray | None, random: np.random.Generator) -> np.ndarray:
-        """Patch centres, as flat places. Some are drawn from along the mask's edge, where it is hardest."""
-        settings, area = self.settings, self.planes.cells.size**2
-        if mask is None:
-            return np.sort(random.integers(area, size=settings.patches_unmasked))
-        window = np.ones((settings.label_patch, settings.label_patch), np.uint8)
-        edge = np.flatnonzero(cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, window) > 127)
-        along = round(settings.edge_share * settings.patches_masked) if len(edge) else 0
-        anywhere = random.integers(area, size=settings.patches_masked - along)
-        return np.sort(np.concatenate([anywhere, edge[random.integers(max(len(edge), 1), size=along)]]))
+    def _centres(self, mask: np.ndarray | None, points: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """Patch centres, as flat places: along the mask's edge and near the points, as asked, and else anywhere."""
+        settings, size = self.settings, self.planes.cells.size
+        count, along = settings.patches_unmasked, np.zeros(0, int)
+        if mask is not None:
+            window = np.ones((settings.label_patch, settings.label_patch), np.uint8)
+            edge = np.flatnonzero(cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, window) > 127)
+            if len(edge):
+                along = random.choice(edge, round(settings.edge_share * settings.patches_masked))
+            count = settings.patches_masked - len(along)
+        near = as_pairs(random.choice(points, round(settings.point_share * count)))
+        near = np.rint(random.normal(near, 0.75 * settings.affinity * settings.plane_face).clip(0, size - 1))
+        anywhere = random.integers(size * size, size=count - len(near))
+        return np.sort(np.concatenate([along, near.astype(int) @ [1, size], anywhere]))
 
     def _show(self, faces: list[Portrait], masked: int, number: int) -> Shown:
         """Fill `self.stack` with the faces' planes."""
@@ -86,17 +86,14 @@ class Trainer:
             points = examples.points
             if batch.points is not None:
                 points = np.where(examples.trust > 0, points, to_host(batch.points))
-            rows = range(span.start, span.stop)
+            points, rows = unplace(to_host(frames), points), range(span.start, span.stop)
             centres = [
-                self._centres(mask if row < masked else None, random)
-                for row, mask in zip(rows, masks, strict=True)
+                self._centres(mask if row < masked else None, own, random)
+                for row, mask, own in zip(rows, masks, points, strict=True)
             ]
-            owners = np.repeat(rows, [len(places) for places in centres])
-            return masks, unplace(to_host(frames), points), owners, np.concatenate(centres)
+            return masks, points, np.repeat(rows, [len(places) for places in centres]), np.concatenate(centres)
 
-        return Shown(
-            *map(np.concatenate, zip(*in_chunks(job, "Planes", len(faces), show, self.chunk), strict=True))
-        )
+        return Shown(*map(np.concatenate, zip(*in_chunks(job, "Planes", len(faces), show, self.chunk), strict=True)))
 
     def _tree(self, number: int) -> Arrays:
         settings, planes, upload = self.settings, self.planes, self.backend.upload
@@ -107,13 +104,9 @@ class Trainer:
         centres, masked = (columns + 1j * rows).astype(np.complex64), int((shown.faces < masked_faces).sum())
 
         masks = np.zeros((masked_faces, 2, planes.size, planes.size), np.uint8)
-        masks[:, 0] = np.pad(
-            shown.masks[:masked_faces], [(0, 0), *[(planes.margin, planes.margin)] * 2], "edge"
-        )
+        masks[:, 0] = np.pad(shown.masks[:masked_faces], [(0, 0), *[(planes.margin, planes.margin)] * 2], "edge")
         side, corner = settings.label_patch, planes.margin - settings.label_patch // 2
-        windows = np.lib.stride_tricks.sliding_window_view(
-            masks[:, 0, corner:, corner:], (side, side), (1, 2)
-        )
+        windows = np.lib.stride_tricks.sliding_window_view(masks[:, 0, corner:, corner:], (side, side), (1, 2))
         label_patches = windows[shown.faces[:masked], rows[:masked], columns[:masked]]
         faceness = np.zeros(len(centres), np.int64)
         faceness[:masked] = np.rint(label_patches.mean(axis=(1, 2)))
@@ -143,9 +136,7 @@ class Trainer:
         def measure(span: slice) -> tuple[np.ndarray, np.ndarray]:
             examples, batch = trial(job, faces[span], job.random("forest-check", span.start))
             corners, maps = stage.hough_maps(batch)
-            found = to_host(
-                self.xp.stack([stage.modes(batch, corners, maps, bandwidths) for bandwidths in tried])
-            )
+            found = to_host(self.xp.stack([stage.modes(batch, corners, maps, bandwidths) for bandwidths in tried]))
             errors = np.abs(found - examples.points) * examples.trust / np.abs(examples.poses[:, :1])
             return errors.sum(axis=1), to_host(batch.vote_mass[..., 1])
 
@@ -171,9 +162,7 @@ class Trainer:
             "votes": votes,
             "labels": codebook,
             "leaf_labels": entries,
-            "spread": np.maximum(np.mean([tree["spread"] for tree in trees], axis=0), 1e-3).astype(
-                np.float32
-            ),
+            "spread": np.maximum(np.mean([tree["spread"] for tree in trees], axis=0), 1e-3).astype(np.float32),
             "bandwidths": np.full(points, 1 << MODE_BITS, np.int32),
             "usual_mass": np.ones(points, np.float32),
         }

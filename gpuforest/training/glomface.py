@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from gpuforest.arrays import as_pairs
 from gpuforest.backend import get_backend
+from gpuforest.errors import DeviceError
 from gpuforest.geometry import Crop
 from gpuforest.io.atomic import atomic_write
 from gpuforest.progress import progress
@@ -79,16 +80,12 @@ def _point_errors(shapes: Tensor, batch: Batch) -> Tensor:
 def _loss(outputs: Outputs, batch: Batch) -> Tensor:
     errors = [_point_errors(shapes, batch) for shapes in outputs.shapes]
     known = (batch["visibility"] >= 0).float()
-    hidden = functional.binary_cross_entropy_with_logits(
-        outputs.visibility.float(), batch["visibility"] * known, known
-    )
+    hidden = functional.binary_cross_entropy_with_logits(outputs.visibility.float(), batch["visibility"] * known, known)
     loss = (errors[-1] + sum(errors) / len(errors)) / 2 + 2 * VISIBILITY_WEIGHT * hidden
     if outputs.mask is None:
         return loss
     masks, trust = functional.avg_pool2d(batch["masks"].float() / 255, TRUNK_STRIDE).unbind(1)
-    return loss + 2 * MASK_WEIGHT * functional.binary_cross_entropy_with_logits(
-        outputs.mask.float(), masks, trust
-    )
+    return loss + 2 * MASK_WEIGHT * functional.binary_cross_entropy_with_logits(outputs.mask.float(), masks, trust)
 
 
 def _optimisers(ops: TorchPrimitives, settings: GlomfaceSettings) -> list[torch.optim.Optimizer]:
@@ -103,9 +100,7 @@ def _optimisers(ops: TorchPrimitives, settings: GlomfaceSettings) -> list[torch.
     groups = [{"params": decayed, "weight_decay": 0.05}, {"params": free, "weight_decay": 0.0}]
     optimisers: list[torch.optim.Optimizer] = [torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)]
     if plain:
-        optimisers.append(
-            torch.optim.Muon(plain, weight_decay=0.05, ns_steps=4, adjust_lr_fn="match_rms_adamw")
-        )
+        optimisers.append(torch.optim.Muon(plain, weight_decay=0.05, ns_steps=4, adjust_lr_fn="match_rms_adamw"))
     return optimisers
 
 
@@ -116,9 +111,9 @@ def _rate(step: int, steps: int) -> float:
 class Trainer:
     def __init__(self, job: Job, settings: GlomfaceSettings) -> None:
         self.job, self.settings, self.device = job, settings, torch.device(job.backend.name)
-        self.steps = max(
-            min(round(settings.epochs * len(job.corpus.training) / settings.batch), settings.max_steps), 1
-        )
+        if self.device.type == "cuda" and not torch.cuda.is_available():
+            raise DeviceError("this PyTorch cannot use the GPU; install a CUDA build of it, or pass --device cpu")
+        self.steps = max(min(round(settings.epochs * len(job.corpus.training) / settings.batch), settings.max_steps), 1)
         self.batches = Batches(job, settings)
         faces = job.checking_faces()[:512]
         self.checks = [
@@ -153,8 +148,7 @@ class Trainer:
         self.ops.eval()
         batches = list(map(self._on_device, self.checks))
         errors = [
-            _point_errors(self._outputs(batch, False).shapes[-1], batch) * batch["trust"].sum()
-            for batch in batches
+            _point_errors(self._outputs(batch, False).shapes[-1], batch) * batch["trust"].sum() for batch in batches
         ]
         return float(sum(errors) / sum(batch["trust"].sum() for batch in batches))
 
@@ -162,9 +156,7 @@ class Trainer:
         """A GPU outruns one core's augmentation, so there the batches come from worker processes."""
         on_gpu = self.device.type == "cuda"
         workers = (
-            min(torch.get_num_threads(), 16)
-            if on_gpu and torch.multiprocessing.get_start_method() == "fork"
-            else 0
+            min(torch.get_num_threads(), 16) if on_gpu and torch.multiprocessing.get_start_method() == "fork" else 0
         )
         steps = range(first, self.steps)
         return map(

@@ -46,9 +46,7 @@ class TorchPrimitives(nn.Module):
     def _make(self, name: str, shape: tuple[int, ...], gain: float, bias: tuple[int, ...] | None) -> None:
         """Matrices are (..., outputs, inputs)."""
         if name not in self.matrices:
-            self.matrices[name] = nn.Parameter(
-                self.constant(self.random.normal(0, gain / shape[-1] ** 0.5, shape))
-            )
+            self.matrices[name] = nn.Parameter(self.constant(self.random.normal(0, gain / shape[-1] ** 0.5, shape)))
             if bias:
                 self.biases[name] = nn.Parameter(self.constant(np.zeros(bias)))
             else:
@@ -65,9 +63,7 @@ class TorchPrimitives(nn.Module):
         self._make(name, (width, inputs.shape[-1]), gain, (width,))
         return functional.linear(inputs, self.matrices[name], self.biases[name])
 
-    def dense_by_part(
-        self, name: str, inputs: Tensor, width: int, gain: float = 1.0, relu: bool = False
-    ) -> Tensor:
+    def dense_by_part(self, name: str, inputs: Tensor, width: int, gain: float = 1.0, relu: bool = False) -> Tensor:
         parts, length = inputs.shape[1:]
         self._make(name, (parts, width, length), gain, (parts, width))
         by_part = torch.baddbmm(self.biases[name][:, None], inputs.transpose(0, 1), self.matrices[name].mT)
@@ -84,9 +80,7 @@ class TorchPrimitives(nn.Module):
     def attend(self, tokens: Tensor, narrow: int, allowed: Tensor | None) -> Tensor:
         queries, keys, values = tokens.split([narrow, narrow, tokens.shape[-1] - 2 * narrow], -1)
         logits = queries @ keys.mT
-        return (
-            torch.softmax(logits if allowed is None else logits + allowed.log().to(logits.dtype), -1) @ values
-        )
+        return torch.softmax(logits if allowed is None else logits + allowed.log().to(logits.dtype), -1) @ values
 
     def add_enlarged(self, fine: Tensor, coarse: Tensor) -> Tensor:
         return fine + functional.interpolate(coarse.permute(0, 3, 1, 2), scale_factor=2).permute(0, 2, 3, 1)
@@ -97,13 +91,9 @@ class TorchPrimitives(nn.Module):
         x, y = x.clamp(0, width - 1), y.clamp(0, height - 1)
         left, top = x.floor().clamp(max=width - 2), y.floor().clamp(max=height - 2)
         across, down = x - left, y - top
-        first = (top * width + left).long() + torch.arange(faces, device=self.device)[
-            :, None
-        ] * height * width
+        first = (top * width + left).long() + torch.arange(faces, device=self.device)[:, None] * height * width
         corners = torch.stack([first, first + 1, first + width, first + width + 1], -1)
-        shares = torch.stack(
-            [(1 - across) * (1 - down), across * (1 - down), (1 - across) * down, across * down], -1
-        )
+        shares = torch.stack([(1 - across) * (1 - down), across * (1 - down), (1 - across) * down, across * down], -1)
         blends = _Blend.apply(maps.reshape(-1, channels), corners.view(-1, 4), shares.view(-1, 4))
         return blends.view(faces, -1, channels)
 

@@ -88,16 +88,12 @@ def _lift(face: Portrait, growth: float) -> Occluder | None:
         for layer in (face.image, face.mask)
     )
     outline = draw_outline(unplace(frame, face.points)[0], LIFTED.size, 0.85 * growth, -0.2j * LIFTED.face)
-    covered = cv2.morphologyEx(
-        ((outline > 0) & (mask < 128)).astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3))
-    )
+    covered = cv2.morphologyEx(((outline > 0) & (mask < 128)).astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3)))
     if covered.sum() < 0.05 * LIFTED.face**2:
         return None
     near = np.clip((0.36 * LIFTED.face - cv2.distanceTransform(1 - covered, cv2.DIST_L2, 3)) / 5, 0, 1)
     picture = _premultiplied(image, (near * (255 - mask)).astype(np.uint8))
-    return Occluder(
-        picture, -1j * LIFTED.lift, LIFTED.size / LIFTED.face, grey=np.ptp(image, axis=2).max() < 8
-    )
+    return Occluder(picture, -1j * LIFTED.lift, LIFTED.size / LIFTED.face, grey=np.ptp(image, axis=2).max() < 8)
 
 
 class Occluders:
@@ -110,11 +106,7 @@ class Occluders:
         growth = outline_growth(corpus.mean_shape)
         lifted = defaultdict(list)
         for face in corpus.training:
-            if (
-                face.mask is not None
-                and len(lifted[face.source]) < MOST_LIFTED
-                and (found := _lift(face, growth))
-            ):
+            if face.mask is not None and len(lifted[face.source]) < MOST_LIFTED and (found := _lift(face, growth)):
                 lifted[face.source].append(found)
         self.lifted = [group for group in lifted.values() if group]
         sources: list[tuple[Callable[[np.ndarray, Random], Occluder], float]] = [
@@ -177,21 +169,15 @@ class Occluders:
         if form == 0:  # Strands, fingers or bars.
             for _ in range(random.integers(1, 6)):
                 start, end = random.integers(4, DRAWN_SIZE - 4, 2).tolist()
-                cv2.line(
-                    alpha, (start, 3), (end, DRAWN_SIZE - 4), 255, int(random.integers(2, 8)), cv2.LINE_AA
-                )
+                cv2.line(alpha, (start, 3), (end, DRAWN_SIZE - 4), 255, int(random.integers(2, 8)), cv2.LINE_AA)
         else:
             corners = (4, 24, int(random.integers(3, 10)))[form - 1]
             radii = random.uniform(0.5 if form == 3 else 0.97, 1, corners) * (DRAWN_SIZE / 2 - 1)
-            rim = radii * np.exp(2j * np.pi * (np.arange(corners) + 0.5) / corners) + DRAWN_SIZE / 2 * (
-                1 + 1j
-            )
+            rim = radii * np.exp(2j * np.pi * (np.arange(corners) + 0.5) / corners) + DRAWN_SIZE / 2 * (1 + 1j)
             cv2.fillPoly(alpha, [np.c_[rim.real, rim.imag].astype(np.int32)], 255, cv2.LINE_AA)
         centre = cmath.rect(random.uniform(0.05, 0.7), random.uniform(0, 2 * np.pi))
         across = random.uniform(0.35, 1.1) * _turned(random, 60)
-        return Occluder(
-            _premultiplied(self._texture(random, 0.3), alpha), centre, across, random.uniform(0.5, 1.8)
-        )
+        return Occluder(_premultiplied(self._texture(random, 0.3), alpha), centre, across, random.uniform(0.5, 1.8))
 
     def _drawn_face_mask(self, shape: np.ndarray, random: Random) -> Occluder:
         """Cloth from the nose down, which follows the jaw."""

@@ -93,9 +93,7 @@ def _path(name: PathName | None) -> Path | None:
 def prepare_job(sources: Sources, settings: Settings, checkpoints: Path, start: Model | None = None) -> Job:
     """Check and load the data. The job's checkpoints get a folder of their own for these exact inputs."""
     if "glomface" in settings.stages and not find_spec("torch"):
-        raise InputError(
-            "training GlomFace needs PyTorch: install gpuforest's 'torch' extra, or use preset=fast"
-        )
+        raise InputError("training GlomFace needs PyTorch: install gpuforest's 'torch' extra, or use preset=fast")
     backend = get_backend(sources.device)
     datasets = [read_dataset(path, sources.scheme, sources.masks) for path in sources.data]
     scheme = leading_scheme(datasets)
@@ -104,9 +102,7 @@ def prepare_job(sources: Sources, settings: Settings, checkpoints: Path, start: 
         if dataset.samples:
             require_usable(dataset)
     cut_outs = read_cut_outs(sources.occluders) if sources.occluders else {}
-    faces = sum(
-        min(len(dataset.samples), settings.data.max_faces or len(dataset.samples)) for dataset in datasets
-    )
+    faces = sum(min(len(dataset.samples), settings.data.max_faces or len(dataset.samples)) for dataset in datasets)
     needed, fitted = estimated_bytes(settings, faces, len(scheme)), psutil.virtual_memory().total
     logger.info(
         "Training on %d faces of %d points, on %s, in about %.1f GB",
@@ -122,9 +118,7 @@ def prepare_job(sources: Sources, settings: Settings, checkpoints: Path, start: 
         )
     if settings.augment.mirror and scheme.mirror is None:
         logger.warning("The scheme has no mirror table, so no face is mirrored.")
-    corpus = load_corpus(
-        datasets, scheme, settings.data, settings.seed, start.stages[0].mean_shape if start else None
-    )
+    corpus = load_corpus(datasets, scheme, settings.data, settings.seed, start.stages[0].mean_shape if start else None)
     digest = hashlib.sha256(
         repr((__version__, settings, corpus.digest(), start and start.fingerprint, backend.name)).encode()
     )

@@ -29,14 +29,10 @@ class ShapePrior:
         self.mean = mean
         known = (~np.isnan(points)).sum(axis=1)
         fullest = points[known >= max(np.median(known), 2)][:3000]
-        deviations = np.nan_to_num([self._in_units(shape)[1] - mean for shape in fullest]).astype(
-            np.complex64
-        )
+        deviations = np.nan_to_num([self._in_units(shape)[1] - mean for shape in fullest]).astype(np.complex64)
         # A pose fitted to a few points is itself uncertain.
         poses = 0.1 * np.array([mean, 1j * mean, np.ones_like(mean), 1j * np.ones_like(mean)])
-        shapes, poses = (
-            as_pairs(rows).reshape(len(rows), -1).astype(np.float64) for rows in (deviations, poses)
-        )
+        shapes, poses = (as_pairs(rows).reshape(len(rows), -1).astype(np.float64) for rows in (deviations, poses))
         self.covariance = shapes.T @ shapes / len(shapes) + poses.T @ poses
 
     def _in_units(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -52,12 +48,8 @@ class ShapePrior:
         pose, units = self._in_units(points)
         seen = np.repeat(~missing, 2)
         observed = self.covariance[np.ix_(seen, seen)] + LABEL_NOISE**2 * np.eye(seen.sum())
-        deviation = self.covariance[:, seen] @ np.linalg.solve(
-            observed, as_pairs(units - self.mean).ravel()[seen]
-        )
-        return np.where(
-            missing, (self.mean + as_complex(deviation.reshape(-1, 2))) * pose[0] + pose[1], points
-        )
+        deviation = self.covariance[:, seen] @ np.linalg.solve(observed, as_pairs(units - self.mean).ravel()[seen])
+        return np.where(missing, (self.mean + as_complex(deviation.reshape(-1, 2))) * pose[0] + pose[1], points)
 
 
 def outline_growth(mean: np.ndarray) -> float:

@@ -28,8 +28,6 @@ TRAINERS: dict[str, Callable[[Job, Any], Arrays]] = {
 
 def train_stage(job: Job, kind: str, settings: Any) -> Stage:
     """Train the next stage, or take it from its checkpoint, and add it to the job."""
-    arrays = job.saved(kind) or job.save(
-        kind, {"mean_shape": job.corpus.mean_shape} | TRAINERS[kind](job, settings)
-    )
+    arrays = job.saved(kind) or job.save(kind, {"mean_shape": job.corpus.mean_shape} | TRAINERS[kind](job, settings))
     job.stages.append(STAGES[kind](settings, arrays, job.corpus.scheme, job.backend))
     return job.stages[-1]

@@ -37,9 +37,7 @@ def _run_one(sources: Sources, sweep_id: str, config: DictConfig) -> None:
         file.write(json.dumps(result, indent=1).encode())
 
 
-def sweep(
-    sources: Sources, overrides: Sequence[str], folder: Path, config_dir: Path | None = None
-) -> tuple[str, int]:
+def sweep(sources: Sources, overrides: Sequence[str], folder: Path, config_dir: Path | None = None) -> tuple[str, int]:
     """Train into `folder/0`, `folder/1` and so on. Gives the table that compares the runs, and how many failed."""
     sweep_id = os.urandom(8).hex()
     quiet = [
@@ -74,9 +72,7 @@ def sweep(
         failures += [f"{name} failed: {result['error']}"] if "error" in result else []
         for data, figures in result.get("figures", {}).items():
             rows[f"{name} on {data}" if len(result["figures"]) > 1 else name] = figures
-    table = "\n".join(
-        [format_table(rows) if rows else "No faces were held out, so there are no figures.", *failures]
-    )
+    table = "\n".join([format_table(rows) if rows else "No faces were held out, so there are no figures.", *failures])
     with atomic_write(folder / "comparison.txt") as file:
         file.write(f"{table}\n".encode())
     return table, len(failures)

@@ -33,9 +33,7 @@ def canvas(face_size: int) -> Crop:
     return Crop(2 * face_size, face_size, 0.05)
 
 
-def in_chunks(
-    job: Job, title: str, count: int, work: Callable[[slice], Result], size: int = CHUNK
-) -> list[Result]:
+def in_chunks(job: Job, title: str, count: int, work: Callable[[slice], Result], size: int = CHUNK) -> list[Result]:
     """`work` on each run of `size` of `count` things, spread over the device."""
     chunks = spans(count, size)
     waves = progress(spans(len(chunks), max(CHUNKS_AT_ONCE, 2 * cv2.getNumberOfCPUs())), title)
@@ -47,21 +45,15 @@ def box_starts(job: Job, poses: np.ndarray, boxes: np.ndarray, random: np.random
     augment = job.augmenter.settings
     ideal = np.stack([np.abs(poses[:, 0]), poses[:, 1]], axis=1)
     # The data set's boxes scatter already.
-    near = compose(
-        boxes, jitter(random, len(poses), augment.box_shift / 2, augment.box_scale / 2, augment.roll)
-    )
+    near = compose(boxes, jitter(random, len(poses), augment.box_shift / 2, augment.box_scale / 2, augment.roll))
     wide = compose(ideal, jitter(random, len(poses), augment.box_shift, augment.box_scale, augment.roll))
     return np.where(random.random((len(poses), 1)) < 0.4, near, wide)
 
 
-def show(
-    job: Job, faces: Sequence[Portrait], crop: Crop, random: np.random.Generator, plain: bool = False
-) -> Examples:
+def show(job: Job, faces: Sequence[Portrait], crop: Crop, random: np.random.Generator, plain: bool = False) -> Examples:
     """Augmented faces, as turned as they were in their photos."""
     poses = poses_of(faces)
-    views = compose(
-        np.stack([np.abs(poses[:, 0]), poses[:, 1]], axis=1), jitter(random, len(faces), 0.01, 0.04, 0)
-    )
+    views = compose(np.stack([np.abs(poses[:, 0]), poses[:, 1]], axis=1), jitter(random, len(faces), 0.01, 0.04, 0))
     return job.augmenter.examples(faces, crop, views, random, plain)
 
 
@@ -80,9 +72,7 @@ def trial(
     if job.stages:
         starts = compose(examples.poses, jitter(random, len(faces), 0.05, 0.08, 8))
     else:
-        starts = compose(
-            examples.boxes, jitter(random, len(faces), augment.box_shift, augment.box_scale, augment.roll)
-        )
+        starts = compose(examples.boxes, jitter(random, len(faces), augment.box_shift, augment.box_scale, augment.roll))
     return examples, run_stages(job, examples.images, starts)
 
 
@@ -97,16 +87,11 @@ def fit_targets(points: Array, truth: Array, trust: Array, poses: Array) -> Arra
     return ((1.2 * GOOD_FIT - errors) / (0.4 * GOOD_FIT)).clip(0, 1)
 
 
-def non_faces(
-    job: Job, count: int, face_size: int, random: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
+def non_faces(job: Job, count: int, face_size: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Pictures, and poses in them at which there is no face: scenes, and the surroundings and details of faces."""
     crop = canvas(face_size)
     frames, photos = [], []
-    scenes = [
-        job.corpus.backgrounds[index]
-        for index in random.permutation(len(job.corpus.backgrounds))[: count // 16]
-    ]
+    scenes = [job.corpus.backgrounds[index] for index in random.permutation(len(job.corpus.backgrounds))[: count // 16]]
     for scene in scenes:
         photo = read_image(scene.image)
         for _ in range(8):

@@ -73,9 +73,7 @@ def _train_visibility(job: Job, settings: VisibilitySettings, seen: Observed) ->
     def gradient_of(rows: Array) -> Array:
         return (sigmoid(visibility_network(learner, clues[rows]), xp) - labels[rows]) * (labels[rows] >= 0)
 
-    arrays = descend(
-        learner, gradient_of, len(clues), settings.epochs, BATCH, "Visibility", rate=0.01, decay=0.01
-    )
+    arrays = descend(learner, gradient_of, len(clues), settings.epochs, BATCH, "Visibility", rate=0.01, decay=0.01)
     # The earlier stages are surer of the faces that they were trained on, so calibration needs others.
     faces = job.checking_faces()
     chances = label_chances(faces, flags=True)

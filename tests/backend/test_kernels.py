@@ -19,6 +19,7 @@ TYPICAL = [
     Case(cases.gradient_planes, {"faces": 1, "height": 481, "width": 641, "margin": 8}),
     Case(cases.differences, {"nodes": 4, "samples": 512, "tests": 400}),
     Case(cases.traverse, {"faces": 3, "trees": 10, "sites": 1200, "splits": 5000}),
+    Case(cases.scan, {"faces": 1, "height": 150, "width": 200, "reach": 7, "trees": 40}),
     Case(cases.fuse_mask, {"faces": 3, "trees": 10, "sites": 1200, "size": 125}),
     Case(cases.vote, {"faces": 2, "trees": 10, "sites": 1200, "size": 64, "each": 10}),
     Case(cases.find_modes, {"faces": 1, "points": 10, "size": 96, "widest": 10}),
@@ -32,6 +33,7 @@ RANGES = {
     cases.gather: AREA | {"points": (1, 70), "sites": (1, 9), "count": (1, 10), "wild": (0, 1)},
     cases.differences: {"nodes": (1, 5), "samples": (1, 70), "tests": (1, 70)},
     cases.traverse: {"faces": (1, 3), "trees": (1, 5), "sites": (1, 300), "splits": (0, 300)},
+    cases.scan: AREA | {"reach": (0, 7), "trees": (1, 30)},
     cases.fuse_mask: {"faces": (1, 3), "sites": (1, 200), "side": (1, 20), "size": (20, 150)},
     cases.vote: {"sites": (1, 400), "points": (1, 20), "size": (1, 110), "shift": (0, 4), "wild": (0, 1)},
     cases.find_modes: {
@@ -106,7 +108,6 @@ def test_an_empty_batch_launches_no_kernel(emulated_backend, case):
     assert emulated_backend.counts.kernel_launches == 0
 
 
-@pytest.mark.xfail(raises=ValueError, reason="Backend.traverse reshapes the planes with -1")
 def test_no_faces_reach_no_leaves(backend):
     assert Case(cases.traverse, {"faces": 0}).run(backend)[0].shape == (0, 3, 20)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import event, types
+from numba.core import cgutils, event, types
 from numba.extending import intrinsic
 
 from gpuforest.backend.constants import COORDINATE_LIMIT
@@ -62,6 +62,19 @@ def _loader(bits: int) -> Any:
 
 
 load_byte, load_word = _loader(8), _loader(64)
+
+
+@intrinsic
+def prefetch(context: Any, address: Any) -> Any:
+    """Start to bring an address into the second cache. It cannot fault."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
+        layout = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, layout, "llvm.prefetch.p0")
+        builder.call(function, [builder.inttoptr(arguments[0], pointer), number(0), number(2), number(1)])
+
+    return types.void(types.int64), generate
 
 
 @kernel

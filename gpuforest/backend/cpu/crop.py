@@ -1,14 +1,17 @@
 """Cutting faces out of images.
 
-Each row takes three passes, so that the arithmetic on either side of the scattered reads is vectorised.
+A block of pixels takes three passes, so that the arithmetic on either side of the scattered reads is vectorised.
 """
 
 import numpy as np
 
 from gpuforest.backend import constants as c
-from gpuforest.backend.cpu.compiling import fixed_point, kernel, load_byte, load_word
+from gpuforest.backend.cpu.compiling import fixed_point, flat, kernel, load_byte, load_word, prefetch
 
 ONE = 1 << c.BLEND_BITS
+BLOCK = 384  # Pixels whose working arrays stay in the first cache.
+WARM_REACH = 250  # A larger square would not stay in the cache.
+i32 = np.int32
 
 
 @kernel
@@ -22,82 +25,112 @@ def _read_pair(address: int, next_pixel: int, channel_step: int) -> int:
 
 
 @kernel
-def _blend(upper: int, lower: int, shift: int, next_shift: int, across: int, down: int) -> int:
-    i32 = np.int32
-    top = i32((upper >> shift) & 255) * i32(ONE - across) + i32((upper >> shift + next_shift) & 255) * across
-    bottom = (
-        i32((lower >> shift) & 255) * i32(ONE - across) + i32((lower >> shift + next_shift) & 255) * across
-    )
-    return i32(top * i32(ONE - down) + bottom * down)  # type: ignore[return-value]
+def _read_corners(
+    view: np.ndarray,
+    x: int,
+    y: int,
+    count: int,
+    places: np.ndarray,
+    words: np.ndarray,
+    corners: np.ndarray,
+    shares: np.ndarray,
+) -> None:
+    """The four pixels around each place moved by x, y, each as three bytes in the order of memory, and its shares."""
+    row_step, pixel_step = view[c.VIEW_ROW_STEP], view[c.VIEW_PIXEL_STEP]
+    left, right = view[c.VIEW_LEFT] << c.FRAME_BITS, view[c.VIEW_RIGHT] << c.FRAME_BITS
+    top, bottom = view[c.VIEW_TOP] << c.FRAME_BITS, view[c.VIEW_BOTTOM] << c.FRAME_BITS
+    channel_step = abs(view[c.VIEW_CHANNEL_STEP])
+    origin = view[c.VIEW_ADDRESS] + 2 * min(view[c.VIEW_CHANNEL_STEP], 0)
+    # Where one word holds two neighbouring pixels, it is read whole, but never past the row's last byte.
+    last_word = view[c.VIEW_RIGHT] * pixel_step + 2 * channel_step - 7
+    packed = 0 < pixel_step <= 5 and channel_step <= 1 and last_word >= view[c.VIEW_LEFT] * pixel_step
+    xy, rows, pixels, blend = flat(places), flat(words), flat(corners), flat(shares)
+    for at in range(count):
+        column, row = min(max(xy[at] + x, left), right), min(max(xy[BLOCK + at] + y, top), bottom)
+        along = (column >> c.FRAME_BITS) * pixel_step
+        early = max(along - last_word, 0) if packed else 0
+        down = (row >> c.FRAME_BITS - c.BLEND_BITS) & (ONE - 1)
+        blend[at], blend[BLOCK + at] = (column >> c.FRAME_BITS - c.BLEND_BITS) & (ONE - 1), down
+        # The two rows' addresses, and then their words. A neighbour of weight 0 may lie outside the window.
+        rows[at] = upper = origin + (row >> c.FRAME_BITS) * row_step + along - early
+        rows[BLOCK + at], rows[2 * BLOCK + at] = upper + (row_step if down else 0), 8 * early
+    if packed:
+        for at in range(count):
+            rows[at], rows[BLOCK + at] = load_word(rows[at]), load_word(rows[BLOCK + at])
+    else:
+        for at in range(count):
+            beside = pixel_step * (blend[at] > 0)
+            rows[at] = _read_pair(rows[at], beside, channel_step)
+            rows[BLOCK + at] = _read_pair(rows[BLOCK + at], beside, channel_step)
+    next_shift = 8 * pixel_step if packed else 24
+    keep, spread = (i32(255), i32(0x010101)) if channel_step == 0 else (i32(0xFFFFFF), i32(1))
+    for at in range(count):
+        upper, lower = rows[at] >> rows[2 * BLOCK + at], rows[BLOCK + at] >> rows[2 * BLOCK + at]
+        pixels[at], pixels[BLOCK + at] = (i32(upper) & keep) * spread, (i32(upper >> next_shift) & keep) * spread
+        pixels[2 * BLOCK + at] = (i32(lower) & keep) * spread
+        pixels[3 * BLOCK + at] = (i32(lower >> next_shift) & keep) * spread
+
+
+@kernel
+def _warm(view: np.ndarray, x: int, y: int, reach: int) -> None:
+    """Sweep the square about a pixel into the cache. The crop's own reads would wait for each line in turn."""
+    left, right = max(x - reach, view[c.VIEW_LEFT]), min(x + reach, view[c.VIEW_RIGHT])
+    for row in range(max(y - reach, view[c.VIEW_TOP]), min(y + reach, view[c.VIEW_BOTTOM]) + 1):
+        start = view[c.VIEW_ADDRESS] + row * view[c.VIEW_ROW_STEP]
+        for offset in range(left * view[c.VIEW_PIXEL_STEP], right * view[c.VIEW_PIXEL_STEP] + 64, 64):
+            prefetch(start + offset)
+
+
+@kernel
+def _add_blends(count: int, corners: np.ndarray, shares: np.ndarray, sums: np.ndarray) -> None:
+    """The outer two channels share one product, 16 bits apart, until the second blend makes them too wide."""
+    pixels, blend, totals = flat(corners), flat(shares), flat(sums)
+    for at in range(count):
+        right, down = blend[at], blend[BLOCK + at]
+        left, up = i32(ONE - right), i32(ONE - down)
+        a, b, d, e = pixels[at], pixels[BLOCK + at], pixels[2 * BLOCK + at], pixels[3 * BLOCK + at]
+        upper = i32((a & 0xFF00FF) * left + (b & 0xFF00FF) * right)
+        lower = i32((d & 0xFF00FF) * left + (e & 0xFF00FF) * right)
+        middle = ((a >> 8 & 255) * left + (b >> 8 & 255) * right) * up
+        totals[at] += (upper & 0xFFFF) * up + (lower & 0xFFFF) * down
+        totals[BLOCK + at] += middle + ((d >> 8 & 255) * left + (e >> 8 & 255) * right) * down
+        totals[2 * BLOCK + at] += (upper >> 16) * up + (lower >> 16) * down
 
 
 @kernel
 def crop(views: np.ndarray, frames: np.ndarray, crops: np.ndarray) -> None:
     channels, height, width = crops.shape[1:]
-    early, uppers, lowers = np.empty(width, np.int64), np.empty(width, np.int64), np.empty(width, np.int64)
-    across, down = np.empty(width, np.int32), np.empty(width, np.int32)
-    first, green, last = np.zeros(width, np.int32), np.zeros(width, np.int32), np.zeros(width, np.int32)
+    area, block_of = height * width, np.arange(width + BLOCK)
+    columns, rows = block_of % max(width, 1), block_of // max(width, 1)
+    places, words = np.empty((2, BLOCK), np.int64), np.empty((3, BLOCK), np.int64)
+    corners, shares, sums = np.empty((4, BLOCK), i32), np.empty((2, BLOCK), i32), np.empty((3, BLOCK), i32)
     for face in range(len(crops)):
-        view = views[face]
-        row_step, pixel_step = view[c.VIEW_ROW_STEP], view[c.VIEW_PIXEL_STEP]
-        left, top, right, bottom = (
-            view[c.VIEW_LEFT],
-            view[c.VIEW_TOP],
-            view[c.VIEW_RIGHT],
-            view[c.VIEW_BOTTOM],
-        )
-        # Channels are read in the order of memory, so that BGR is as quick as RGB.
-        backwards, channel_step = view[c.VIEW_CHANNEL_STEP] < 0, abs(view[c.VIEW_CHANNEL_STEP])
-        origin = view[c.VIEW_ADDRESS] - 2 * channel_step * backwards
-        red, blue = (last, first) if backwards else (first, last)
-        # Where one word holds two neighbouring pixels, it is read whole, but never past the row's last byte.
-        last_word = right * pixel_step + 2 * channel_step - 7
-        packed = pixel_step > 0 and pixel_step + 2 * channel_step < 8 and last_word >= left * pixel_step
-        channel_shift, next_shift = (8 * channel_step, 8 * pixel_step) if packed else (8, 24)
+        view, out = views[face], flat(crops[face])
+        red, green, blue = (sums[2], sums[1], sums[0]) if view[c.VIEW_CHANNEL_STEP] < 0 else (sums[0], sums[1], sums[2])
         cosine, sine = fixed_point(frames[face, 0], c.FRAME_BITS), fixed_point(frames[face, 1], c.FRAME_BITS)
         x0, y0 = fixed_point(frames[face, 2], c.FRAME_BITS), fixed_point(frames[face, 3], c.FRAME_BITS)
         step = max(abs(cosine), abs(sine))
         taps = 1 + (step > c.TWO_TAPS_STEP << c.FRAME_BITS) + (step > c.THREE_TAPS_STEP << c.FRAME_BITS)
-        share = np.int32(4096 // (taps * taps))
-        for row in range(height):
+        share = i32(4096 // (taps * taps))
+        reach = step * max(width, height) >> c.FRAME_BITS + 1
+        if reach < WARM_REACH and 0 < view[c.VIEW_PIXEL_STEP] <= 4:
+            x, y = x0 + (cosine * width - sine * height) // 2, y0 + (sine * width + cosine * height) // 2
+            _warm(view, x >> c.FRAME_BITS, y >> c.FRAME_BITS, reach)
+        for first in range(0, area, BLOCK):
+            count, top = min(BLOCK, area - first), first // width
+            across, down = flat(columns[first % width :]), flat(rows[first % width :])
+            for at in range(count):
+                places[0, at] = x0 + cosine * across[at] - sine * (down[at] + top)
+                places[1, at] = y0 + sine * across[at] + cosine * (down[at] + top)
+                sums[0, at] = sums[1, at] = sums[2, at] = 0
             for tap in range(taps * taps):
                 # Taps sit in the middles of equal parts of the crop's pixel, in 256ths of it.
-                u = (2 * (tap % taps) + 1) * 128 // taps - 128
-                v = (2 * (tap // taps) + 1) * 128 // taps - 128 + 256 * row
-                start_x, start_y = x0 + ((cosine * u - sine * v) >> 8), y0 + ((sine * u + cosine * v) >> 8)
-                for column in range(width):
-                    x = min(max(start_x + cosine * column, left << c.FRAME_BITS), right << c.FRAME_BITS)
-                    y = min(max(start_y + sine * column, top << c.FRAME_BITS), bottom << c.FRAME_BITS)
-                    along = (x >> c.FRAME_BITS) * pixel_step
-                    early[column] = max(along - last_word, 0) * packed
-                    across[column] = (x >> c.FRAME_BITS - c.BLEND_BITS) & (ONE - 1)
-                    down[column] = (y >> c.FRAME_BITS - c.BLEND_BITS) & (ONE - 1)
-                    # The two rows' addresses, and then their words. A neighbour of weight 0 may lie outside.
-                    uppers[column] = origin + (y >> c.FRAME_BITS) * row_step + along - early[column]
-                    lowers[column] = uppers[column] + row_step * (down[column] > 0)
-                if packed:
-                    for column in range(width):
-                        uppers[column], lowers[column] = load_word(uppers[column]), load_word(lowers[column])
-                else:
-                    for column in range(width):
-                        beside = pixel_step * (across[column] > 0)
-                        uppers[column] = _read_pair(uppers[column], beside, channel_step)
-                        lowers[column] = _read_pair(lowers[column], beside, channel_step)
-                for column in range(width):
-                    upper, lower = uppers[column] >> 8 * early[column], lowers[column] >> 8 * early[column]
-                    first[column] += _blend(upper, lower, 0, next_shift, across[column], down[column])
-                    green[column] += _blend(
-                        upper, lower, channel_shift, next_shift, across[column], down[column]
-                    )
-                    last[column] += _blend(
-                        upper, lower, 2 * channel_shift, next_shift, across[column], down[column]
-                    )
-            for column in range(width):
-                luma = (red[column] + 2 * green[column] + blue[column]) >> 10
-                crops[face, 0, row, column] = (luma * share + 32768) >> 16
-            if channels == 3:
-                for column in range(width):
-                    crops[face, 1, row, column] = (((blue[column] - green[column]) >> 9) * share >> 16) + 128
-                    crops[face, 2, row, column] = (((red[column] - green[column]) >> 9) * share >> 16) + 128
-            for column in range(width):
-                first[column] = green[column] = last[column] = 0
+                u, v = (2 * (tap % taps) + 1) * 128 // taps - 128, (2 * (tap // taps) + 1) * 128 // taps - 128
+                x, y = (cosine * u - sine * v) >> 8, (sine * u + cosine * v) >> 8
+                _read_corners(view, x, y, count, places, words, corners, shares)
+                _add_blends(count, corners, shares, sums)
+            for at in range(count):
+                out[first + at] = i32((i32(red[at] + 2 * green[at] + blue[at]) >> 10) * share + 32768) >> 16
+            for at in range(count if channels == 3 else 0):
+                out[area + first + at] = (i32((i32(blue[at] - green[at]) >> 9) * share) >> 16) + 128
+                out[2 * area + first + at] = (i32((i32(red[at] - green[at]) >> 9) * share) >> 16) + 128

@@ -101,9 +101,7 @@ def _halve(image: np.ndarray, target: np.ndarray) -> None:
         at, to = 2 * row * line, (row + 1) * (line // 2 + 1)
         for column in range(line // 2):
             upper = pixels[at + 2 * column] + pixels[at + 2 * column + 1]
-            out[to + column] = (
-                upper + pixels[at + line + 2 * column] + pixels[at + line + 2 * column + 1] + 2
-            ) >> 2
+            out[to + column] = (upper + pixels[at + line + 2 * column] + pixels[at + line + 2 * column + 1] + 2) >> 2
 
 
 @kernel

@@ -31,9 +31,7 @@ def _tile(vectors: int) -> Any:
     """
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        inputs, starts, runs, run_count, length, weights, bias, width, column, floor, outputs, ends = (
-            arguments
-        )
+        inputs, starts, runs, run_count, length, weights, bias, width, column, floor, outputs, ends = arguments
         fuse = cgutils.get_or_insert_function(
             builder.module, ir.FunctionType(VECTOR, [VECTOR] * 3), f"llvm.fmuladd.v{LANES}f32"
         )
@@ -54,8 +52,7 @@ def _tile(vectors: int) -> Any:
             with cgutils.for_range(builder, length) as step:
                 line = builder.mul(builder.add(builder.mul(run.index, length), step.index), width)
                 factors = [
-                    builder.load(vector_at(weights, line, column, part * LANES), align=4)
-                    for part in range(vectors)
+                    builder.load(vector_at(weights, line, column, part * LANES), align=4) for part in range(vectors)
                 ]
                 for source, totals in zip(sources, sums, strict=True):
                     value = _spread(builder, builder.load(at(source, step.index)))
@@ -65,9 +62,7 @@ def _tile(vectors: int) -> Any:
         for row, totals in enumerate(sums):
             for part, total in enumerate(map(builder.load, totals)):
                 target = vector_at(outputs, builder.load(at(ends, row)), column, part * LANES)
-                builder.store(
-                    builder.select(builder.fcmp_ordered("<", total, least), least, total), target, align=4
-                )
+                builder.store(builder.select(builder.fcmp_ordered("<", total, least), least, total), target, align=4)
 
     def tile(  # type: ignore[no-untyped-def]
         context, inputs, starts, runs, run_count, length, weights, bias, width, column, floor, outputs, ends
@@ -177,9 +172,7 @@ def convolve(
 
 
 @kernel
-def dense_by_part(
-    inputs: np.ndarray, weights: np.ndarray, bias: np.ndarray, floor: float, outputs: np.ndarray
-) -> None:
+def dense_by_part(inputs: np.ndarray, weights: np.ndarray, bias: np.ndarray, floor: float, outputs: np.ndarray) -> None:
     faces, parts, length = inputs.shape
     rows, one_run, width = _padded_range(faces), np.zeros(1, np.int64), bias.shape[1]
     starts, ends = rows * parts * length, rows * parts * width

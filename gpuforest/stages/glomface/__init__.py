@@ -27,13 +27,9 @@ class Glomface(Stage):
     def apply(self, faces: FaceBatch) -> None:
         xp, size, poses = self.xp, self.settings.size, faces.poses
         crops = self.backend.crop(faces.views, poses @ self.framer, size, size, 3)
-        outputs = self.network(
-            xp.stack([crops[:, channel] for channel in range(3)], axis=3).astype(np.float32)
-        )
+        outputs = self.network(xp.stack([crops[:, channel] for channel in range(3)], axis=3).astype(np.float32))
         points = place(poses, as_complex(outputs.shapes[-1]))
-        before = (
-            faces.points if faces.points is not None else place(poses, as_complex(self.network.mean_shape))
-        )
+        before = faces.points if faces.points is not None else place(poses, as_complex(self.network.mean_shape))
         faces.movement, faces.trunk_visibility = xp.abs((points - before) / poses[:, :1]), outputs.visibility
         if outputs.mask is not None:
             faces.trunk_mask = Mask(outputs.mask, poses @ self.mask_framer)

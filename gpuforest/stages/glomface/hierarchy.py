@@ -14,9 +14,7 @@ def _divide(points: Sequence[int], shape: np.ndarray, pieces: int) -> list[list[
     """Equal runs along the direction in which the points spread most."""
     centred = shape[list(points)] - shape[list(points)].mean()
     along = (centred * np.exp(-0.5j * np.angle((centred**2).sum()))).real
-    runs = np.array_split(
-        np.array(points)[np.argsort(along.round(3), kind="stable")], min(pieces, len(points))
-    )
+    runs = np.array_split(np.array(points)[np.argsort(along.round(3), kind="stable")], min(pieces, len(points)))
     return [run.tolist() for run in runs]
 
 

@@ -36,9 +36,7 @@ class Primitives(Protocol):
     def dense(self, name: str, inputs: Array, width: int, gain: float = 1.0) -> Array:
         """One affine layer over the last axis. `gain` scales its first weights."""
 
-    def dense_by_part(
-        self, name: str, inputs: Array, width: int, gain: float = 1.0, relu: bool = False
-    ) -> Array:
+    def dense_by_part(self, name: str, inputs: Array, width: int, gain: float = 1.0, relu: bool = False) -> Array:
         """An affine layer over (faces, parts, inputs), with its own weights for each part."""
 
     def offset(self, name: str, tokens: Array) -> Array:
@@ -70,9 +68,7 @@ class Outputs:
 
 
 class Network:
-    def __init__(
-        self, settings: GlomfaceSettings, scheme: Scheme, mean_shape: np.ndarray, ops: Primitives
-    ) -> None:
+    def __init__(self, settings: GlomfaceSettings, scheme: Scheme, mean_shape: np.ndarray, ops: Primitives) -> None:
         self.settings, self.ops, self.xp = settings, ops, ops.xp
         self.crop = Crop(settings.size, settings.face_size, LIFT)
         self.mean_shape = ops.constant(as_pairs(mean_shape))
@@ -161,9 +157,7 @@ class Network:
             patches = patches + self._attend("attend_patch", patches)
         where = (shape - self.mean_shape) * SHAPE_GAIN
         tokens = ops.dense("token", patches.reshape(*shape.shape[:2], -1), settings.width)
-        tokens = ops.relu(
-            ops.offset("identity", tokens + ops.dense("where", where, settings.width, gain=0.3))
-        )
+        tokens = ops.relu(ops.offset("identity", tokens + ops.dense("where", where, settings.width, gain=0.3)))
         if not settings.part_whole:
             return tokens
         for level, mask in enumerate(self.attention_masks):
@@ -181,11 +175,7 @@ class Network:
         """Each part's code, from the code of its whole, its own tokens and those of its siblings."""
         code = memory[:, None]
         for level, parents, own, siblings in self.descent:
-            inputs = (
-                [parents @ code, tokens]
-                if level == POINT
-                else [parents @ code, own @ tokens, siblings @ tokens]
-            )
+            inputs = [parents @ code, tokens] if level == POINT else [parents @ code, own @ tokens, siblings @ tokens]
             joined = self.xp.concatenate(inputs, axis=-1)
             code = self.ops.dense_by_part(f"part{level}", joined, self.settings.part_widths[level], relu=True)
         return code

@@ -1,0 +1,166 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gpuforest.arrays import to_host
+from gpuforest.backend import get_backend
+from gpuforest.config import compose_settings
+from gpuforest.forest.flat import LEAF, Trees
+from gpuforest.forest.growing import Grower, Patches
+from gpuforest.forest.labels import code_reads, two_classes
+from gpuforest.forest.leaves import leaf_labels, leaf_votes, share_labels
+from gpuforest.forest.scoring import best_splits
+
+SIDE = 24
+SETTINGS = replace(
+    compose_settings(["preset=paper"]).forest, patch=8, label_patch=4, box_radii=[1], tests=12, label_pairs=8, label_bits=8
+)
+
+
+def grow(backend, count=600, masked=400, **changes):
+    """Plane 0 shows the mask, plane 1 is the x that the affinity follows, and plane 2 is noise."""
+    random = np.random.default_rng(0)
+    masks = np.zeros((6, 2, SIDE, SIDE), np.uint8)
+    for face in range(6):
+        masks[face, 0, 8 + face :] = 255
+    planes = np.zeros((6, 4, SIDE, SIDE), np.uint8)
+    planes[:, 0], planes[:, 1], planes[:, 2] = masks[:, 0], np.arange(SIDE) * 10, random.integers(0, 256, (6, SIDE, SIDE))
+    faces, rows, columns = random.integers(0, 6, count), *random.integers(4, SIDE - 4, (2, count))
+    sites, mask_sites = ((faces * depth * SIDE + rows) * SIDE + columns for depth in (4, 2))
+    affinity = np.rint(255 * np.exp(-np.abs(columns[:, None] - [6, 18]) / 4)).astype(np.float32)
+    labels = np.array([masks[f, 0, y - 2 : y + 2, x - 2 : x + 2] for f, y, x in zip(faces, rows, columns, strict=True)])
+    faceness = np.rint(labels.mean(axis=(1, 2))).astype(np.int64) * (np.arange(count) < masked)
+    arrays = map(backend.upload, (planes, masks, sites, mask_sites, affinity, faceness))
+    patches = Patches(*arrays, masked, np.arange(3), np.zeros(3, int))
+    chosen = replace(SETTINGS, **{"single_share": 0.5} | changes)
+    return Grower(backend, patches, chosen, np.random.default_rng(1)).grow(), planes, sites, labels[:masked], columns
+
+
+def plain_walk(trees, planes, site):
+    node = 0
+    while trees.children[node] != LEAF:
+        a, b = (int(planes.flat[site + (int(p) * SIDE + int(y)) * SIDE + int(x)]) for p, y, x in trees.reads[node])
+        node = trees.children[node] + (a - b >= trees.thresholds[node])
+    return int((trees.children[:node] == LEAF).sum())
+
+
+def test_each_sample_lies_in_the_leaf_that_it_walks_to():
+    grown, planes, sites, _, _ = grow(get_backend("cpu"), regression_depth=2)
+    assert len(grown.starts) > 20
+    assert sorted(grown.order) == list(range(len(sites)))
+    assert grown.counts.min() >= SETTINGS.min_samples
+    for leaf, (start, count) in enumerate(zip(grown.starts, grown.counts, strict=True)):
+        assert {plain_walk(grown.trees, planes, sites[i]) for i in grown.order[start : start + count]} == {leaf}
+
+
+@pytest.mark.parametrize(("regression_depth", "plane"), [(1, 1), (0, 0)])
+def test_the_kind_of_node_decides_which_plane_the_root_reads(regression_depth, plane):
+    grown = grow(get_backend("cpu"), regression_depth=regression_depth, classification_share=1, tests=100, depth=1)[0]
+    assert grown.trees.reads[0, 0, 0] == plane
+    assert len(grown.trees.children) == 3
+
+
+def test_both_devices_grow_the_same_tree(cuda_backend):
+    on_cpu, on_gpu = (grow(backend, regression_depth=2)[0] for backend in (get_backend("cpu"), cuda_backend))
+    same = all(np.array_equal(a, b) for a, b in zip(*(g.trees.arrays().values() for g in (on_cpu, on_gpu)), strict=True))
+    # A real card rounds its logarithms otherwise, which may break a tie the other way.
+    assert same or (not hasattr(cuda_backend, "counts") and abs(len(on_gpu.starts) / len(on_cpu.starts) - 1) < 0.15)
+
+
+def test_growing_waits_for_the_device_by_level_and_not_by_node(emulated_backend):
+    grown = grow(emulated_backend, count=3000, masked=2000, depth=8, regression_depth=2)[0]
+    assert len(grown.trees.children) > 100
+    assert emulated_backend.counts.syncs <= 3 * 8 + 1
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(st.integers(0, 2**32 - 1), st.integers(4, 20), st.integers(1, 4))
+def test_the_best_split_is_the_one_that_a_plain_search_finds(seed, samples, classes):
+    random = np.random.default_rng(seed)
+    table = random.integers(-5, 5, (1, samples + 3, 5)).astype(np.int16)
+    thresholds = random.integers(-4, 4, (1, 2, 5)).astype(np.int16)
+    targets = random.integers(1, 256, (1, samples + 3, classes)).astype(np.float32)
+
+    def entropy(rows):
+        return -(rows.mean(axis=0, dtype=float) * np.log(rows.mean(axis=0, dtype=float))).sum()
+
+    def gain(test, threshold):
+        left, rows = table[0, :samples, test] < threshold, targets[0, :samples]
+        if min(left.sum(), (~left).sum()) < 2:
+            return -1
+        return entropy(rows) - left.mean() * entropy(rows[left]) - (~left).mean() * entropy(rows[~left])
+
+    test, threshold, found = best_splits(table, thresholds, targets, np.arange(samples + 3)[None] < samples, 2, np)
+    best = max(gain(test, threshold) for row in thresholds[0] for test, threshold in enumerate(row))
+    assert found[0] == pytest.approx(best, abs=0.01)
+    assert gain(test[0], threshold[0]) == pytest.approx(best, abs=0.01)
+
+
+def test_two_classes_are_the_sign_of_the_first_principal_component(backend):
+    random = np.random.default_rng(0)
+    side = random.random((3, 40)) < 0.4
+    codes = (side[..., None] ^ (random.random((3, 1, 30)) < 0.3)) ^ (random.random((3, 40, 30)) < 0.08)
+    inputs = map(backend.upload, (codes, np.ones((3, 40), bool), random.uniform(0.5, 1.5, 30).astype(np.float32)))
+    for found, node in zip(to_host(two_classes(*inputs, backend.xp)), codes, strict=True):
+        component = np.linalg.svd(node - node.mean(axis=0))[0][:, 0] > 0
+        assert (found == component).all() or (found != component).all()
+
+
+def test_codes_read_inside_the_label_patch_and_raw_bits_read_the_zero_plane():
+    reads = code_reads(np.random.default_rng(0), 50, 12, 20, 10)
+    assert (reads[..., 1:].min(), reads[..., 1:].max()) == (-6, 5)
+    assert (reads[:, :20, :, 0] == 0).all()
+    assert (reads[:, 20:, 1] == (1, 0, 0)).all()
+
+
+@pytest.mark.parametrize("kind", ["medoid", "mean"])
+def test_a_leaf_holds_its_own_label_or_a_relatives(kind):
+    grown, _, _, labels, _ = grow(get_backend("cpu"), masked=120, regression_depth=2)
+    held = leaf_labels(grown, labels, replace(SETTINGS, leaf_label=kind), np.random.default_rng(0))
+    members = [[i for i in grown.order[s : s + n] if i < 120] for s, n in zip(grown.starts, grown.counts, strict=True)]
+    assert not all(members)
+    for label, own in zip(held, members, strict=True):
+        if not own:
+            assert any((label == other).all() for other, theirs in zip(held, members, strict=True) if theirs)
+        elif kind == "mean":
+            np.testing.assert_allclose(label, labels[own].mean(axis=0), atol=0.51)
+        else:
+            kinds, counts = np.unique(labels[own], axis=0, return_counts=True)
+            assert (kinds == label).all(axis=(1, 2)).any()
+            assert counts.max() <= 0.75 * len(own) or (kinds[counts.argmax()] == label).all()
+
+
+def test_votes_are_mean_offsets_nearest_first_weighted_by_their_spread():
+    grown, _, sites, _, columns = grow(get_backend("cpu"))
+    points = np.array([[18 + 2j, 6 + 0j, 500 + 0j]], np.complex64)
+    votes = leaf_votes(grown, columns.astype(np.complex64), points, np.zeros(len(sites), int), SETTINGS)
+    for leaf, start, count in zip(votes, grown.starts, grown.counts, strict=True):
+        xs = columns[grown.order[start : start + count]]
+        assert leaf[2].tolist() == [0, 0, 0, 0]
+        assert np.hypot(*leaf[0, 1:3]) <= np.hypot(*leaf[1, 1:3]) + 1
+        for point, x, y, weight in leaf[:2]:
+            assert complex(x, y) / 4 == pytest.approx(points[0, point] - xs.mean(), abs=0.2)
+            assert weight == pytest.approx(255 * 16 / (16 + xs.var()), abs=1.01)
+
+
+def test_a_codebook_stays_near_its_labels_and_an_unlimited_one_is_exact():
+    random = np.random.default_rng(0)
+    labels = (random.integers(0, 2, (8, 4, 4))[random.integers(0, 8, 500)] * 200 + random.integers(0, 9, (500, 4, 4))).astype(np.uint8)
+    book, entries = share_labels(labels, 0, random)
+    np.testing.assert_array_equal(book[entries], labels)
+    book, entries = share_labels(labels, 64, random)
+    assert len(book) == 64
+    assert np.abs(book[entries] - labels.astype(int)).max() < 9
+
+
+def test_joined_trees_walk_as_they_did_apart():
+    backend = get_backend("cpu")
+    (first, planes, sites, _, _), (second, *_) = grow(backend), grow(backend, depth=3)
+    joined, sites = Trees.join([first.trees, second.trees]), sites[sites < planes[0].size]
+    roots = np.repeat(joined.roots[:, None], len(sites), axis=1)
+    leaves = backend.traverse(planes[:1], sites.astype(np.int32), roots, joined.nodes(SIDE, SIDE))[0]
+    assert leaves[0].tolist() == [plain_walk(first.trees, planes, site) for site in sites]
+    assert (leaves[1] - len(first.starts)).tolist() == [plain_walk(second.trees, planes, site) for site in sites]
