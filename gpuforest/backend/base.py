@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from math import prod
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -158,8 +159,19 @@ class Backend(ABC):
         nodes: (N, 4) int32. A walk takes the child where `a - b < threshold`, and else the next node.
         """
         leaves = self.xp.empty((len(planes), *roots.shape), np.int32)
-        self.kernels.traverse(planes.reshape(len(planes), -1), sites, roots, nodes, leaves)
+        self.kernels.traverse(planes.reshape(len(planes), prod(planes.shape[1:])), sites, roots, nodes, leaves)
         return leaves
+
+    def scan(self, planes: Array, reach: int, nodes: Array, values: Array, floors: Array) -> Array:
+        """(F, H, W) int16: at each site of (F, P, H, W) planes, the sum of the values of the leaves it reaches.
+
+        nodes: as for `traverse`, of T complete trees of SCAN_DEPTH in a row, each laid out level by level.
+        values: (leaves,) int32. floors: (T,) int32. A site gets SCAN_REJECTED once its sum is under the floor
+        of the tree just added, or if it lies within `reach`, which bounds the trees' reads, of the edge.
+        """
+        scores = self.xp.empty((len(planes), *planes.shape[2:]), np.int16)
+        self.kernels.scan(planes, reach, nodes, values, floors, scores)
+        return scores
 
     def fuse_mask(self, leaves: Array, corners: Array, leaf_labels: Array, labels: Array, size: int) -> Array:
         """(F, size, size) int32 sums of the (K, D, D) uint8 label patches that the leaves hold.

@@ -6,9 +6,7 @@ VIEW_LEFT, VIEW_TOP, VIEW_RIGHT, VIEW_BOTTOM = 4, 5, 6, 7
 VIEW_COLUMNS = 8
 
 FRAME_BITS = 16  # Fixed point of crop coordinates.
-COORDINATE_LIMIT = (
-    1 << 22
-)  # Floats are clamped to this before they become fixed point; NaN becomes its negative.
+COORDINATE_LIMIT = 1 << 22  # Floats are clamped to this before they become fixed point; NaN becomes its negative.
 BLEND_BITS = 6  # Fixed point of bilinear weights.
 # A crop that steps over more source pixels than these averages 2x2 or 3x3 bilinear taps.
 TWO_TAPS_STEP, THREE_TAPS_STEP = 2, 7
@@ -25,6 +23,10 @@ HULL_BITS = 8  # Fixed point of the hull's normals and offsets.
 # Columns of a node. A leaf has the complement of its number as its child, and LEAF_THRESHOLD.
 LEAF_THRESHOLD = 256  # Above every difference of two bytes.
 NODE_OFFSET_A, NODE_OFFSET_B, NODE_THRESHOLD, NODE_CHILD = 0, 1, 2, 3
+
+SCAN_DEPTH = 3  # A cascade's trees are all complete, and this deep.
+SCAN_LIMIT = 10000  # No sum of a cascade's leaves, and no floor, is further from 0.
+SCAN_REJECTED = -3 * SCAN_LIMIT  # No leaf lifts this to a floor.
 
 # Columns of a vote. A leaf's votes are sorted by distance, and a weight of 0 ends them.
 VOTE_POINT, VOTE_X, VOTE_Y, VOTE_WEIGHT = 0, 1, 2, 3

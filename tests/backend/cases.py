@@ -11,6 +11,7 @@ import numpy as np
 from gpuforest.arrays import as_complex, to_host
 from gpuforest.backend import constants as c
 from gpuforest.backend import get_backend
+from gpuforest.detect.cascade import complete_trees
 from tests.harness import standin
 
 WILD = np.array([np.nan, np.inf, -np.inf, 3e38, -3e38, 2**31, -(2**22) - 1, -1e-20], np.float32)
@@ -94,6 +95,15 @@ def traverse(rng, faces=2, trees=3, sites=20, splits=60):
     nodes[tips] = [(0, 0, c.LEAF_THRESHOLD, ~leaf) for leaf in range(len(tips))]
     roots = rng.integers(0, trees, (trees, sites), np.int32)
     return noise(rng, faces, 3, 10, 10) // 4, rng.integers(40, 260, sites, np.int32), roots, nodes
+
+
+def scan(rng, faces=2, height=9, width=14, reach=2, trees=6):
+    splits = 2**c.SCAN_DEPTH - 1
+    reads = rng.integers([0, -reach, -reach], [3, reach + 1, reach + 1], (trees, splits, 2, 3)).astype(np.int8)
+    reads[0, 0] = [(0, -reach, -reach), (2, reach, reach)]
+    nodes = complete_trees(reads, rng.integers(-150, 151, (trees, splits), np.int16)).nodes(height, width)
+    values, floors = rng.integers(-40, 41, trees * (splits + 1), np.int32), rng.integers(-70, -10, trees, np.int32)
+    return noise(rng, faces, 3, height, width), reach, nodes, values, floors
 
 
 def fuse_mask(rng, faces=2, trees=3, sites=20, side=12, size=30):
@@ -217,6 +227,7 @@ CASES = [
     *_cases(gather, *_each("points", [255, 256, 257], faces=1, sites=1, count=1), *_areas((1, 1)), {"wild": True}),
     *_cases(differences, *_each("tests", [1, 255, 257, 400]), {"samples": 512, "tests": 3}),
     *_cases(traverse, *_each("sites", [1, 255, 256, 257], trees=1), {"splits": 0}, {"splits": 3000}),
+    *_cases(scan, *_areas((3, 40), (5, 5), (5, 35), (5, 36), (5, 37), (17, 16)), {"reach": 0}, {"trees": 60}),
     *_cases(
         fuse_mask,
         *_each("side", [1, 13, 30]),

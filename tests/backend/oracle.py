@@ -137,6 +137,17 @@ def traverse(planes, sites, roots, nodes):
     return leaves
 
 
+def scan(planes, reach, nodes, values, floors):
+    count, _, height, width = planes.shape
+    scores = np.full((count, height, width), c.SCAN_REJECTED, np.int16)
+    roots = np.arange(0, len(nodes), len(nodes) // len(floors))[:, None]
+    for y in range(reach, height - reach):
+        for x in range(reach, width - reach):
+            sums = values[traverse(planes, [y * width + x], roots, nodes)[..., 0]].cumsum(axis=1)
+            scores[:, y, x] = np.where((sums >= floors).all(axis=1), sums[:, -1], c.SCAN_REJECTED)
+    return scores
+
+
 def fuse_mask(leaves, corners, leaf_labels, labels, size):
     sums, side = np.zeros((len(leaves), size, size), np.int32), labels.shape[1]
     for (face, _, site), leaf in np.ndenumerate(leaves):

@@ -14,17 +14,16 @@ from threadpoolctl import ThreadpoolController
 
 from gpuforest.backend import constants
 from gpuforest.backend.base import Backend, Item, Result, Views, Window
-from gpuforest.backend.cpu import crop, planes, products, reads, trees
+from gpuforest.backend.cpu import crop, planes, products, reads, scan, trees
 
+FEWEST_ROWS = 3  # Fewer would leave most of a tile idle, and BLAS streams the weights better.
 _FLOORS = {False: np.float32("-inf"), True: np.float32(0)}
 
 
 def _require_float32(shapes_fit: bool, inputs: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> None:
     """The products read raw memory, and their weights come from files."""
     if not (shapes_fit and inputs.dtype == weight.dtype == bias.dtype == np.float32):
-        raise ValueError(
-            f"cannot multiply {inputs.dtype} {inputs.shape} by {weight.shape} and add {bias.shape}"
-        )
+        raise ValueError(f"cannot multiply {inputs.dtype} {inputs.shape} by {weight.shape} and add {bias.shape}")
 
 
 class CpuBackend(Backend):
@@ -41,6 +40,7 @@ class CpuBackend(Backend):
         unfold=reads.unfold,
         sample=reads.sample,
         traverse=trees.traverse,
+        scan=scan.scan,
         fuse_mask=trees.fuse_mask,
         vote=trees.vote,
         find_modes=trees.find_modes,
@@ -56,9 +56,7 @@ class CpuBackend(Backend):
 
     def _start_pool(self) -> None:
         self._inside = threading.local()
-        self._pool = ThreadPoolExecutor(
-            self.threads, "gpuforest", lambda: setattr(self._inside, "pool", True)
-        )
+        self._pool = ThreadPoolExecutor(self.threads, "gpuforest", lambda: setattr(self._inside, "pool", True))
         self._lock = threading.Lock()
         self._callers = 0
         self._blas_limit: Any = None
@@ -82,7 +80,7 @@ class CpuBackend(Backend):
     def convolve(
         self, maps: np.ndarray, weight: np.ndarray, bias: np.ndarray, window: Window, relu: bool = False
     ) -> np.ndarray:
-        if len(bias) < products.LANES:
+        if len(bias) < products.LANES or maps.shape[1] * maps.shape[2] < FEWEST_ROWS:
             return super().convolve(maps, weight, bias, window, relu)
         _require_float32(
             maps.ndim == 4 and weight.shape == (window.size**2 * maps.shape[3], *bias.shape),
@@ -94,9 +92,7 @@ class CpuBackend(Backend):
         products.convolve(*map(np.ascontiguousarray, (maps, weight, bias)), *window, _FLOORS[relu], outputs)
         return outputs
 
-    def dense_by_part(
-        self, inputs: np.ndarray, weight: np.ndarray, bias: np.ndarray, relu: bool = False
-    ) -> np.ndarray:
+    def dense_by_part(self, inputs: np.ndarray, weight: np.ndarray, bias: np.ndarray, relu: bool = False) -> np.ndarray:
         if bias.shape[-1] < products.LANES:
             return super().dense_by_part(inputs, weight, bias, relu)
         _require_float32(

@@ -85,6 +85,9 @@ class CudaKernels:
             "traverse", leaves, planes, planes.shape[1], sites, len(sites), roots, roots.size, nodes
         )
 
+    def scan(self, planes: Array, reach: int, nodes: Array, values: Array, floors: Array, scores: Array) -> None:
+        self._per_element("scan", scores, planes, *planes.shape[1:], reach, nodes, values, floors, len(floors))
+
     def fuse_mask(
         self, leaves: Array, corners: Array, leaf_labels: Array, labels: Array, sums: Array
     ) -> None:

@@ -6,6 +6,14 @@ static_assert(
     NODE_OFFSET_A == 0 && NODE_OFFSET_B == 1 && NODE_THRESHOLD == 2 && NODE_CHILD == 3, "a node's columns"
 );
 
+__device__ inline int leaf_reached(const u8* __restrict__ at, const int4* __restrict__ nodes, int next) {
+    while (next >= 0) {
+        const auto [offset_a, offset_b, threshold, child] = __ldg(nodes + next);
+        next = child < 0 ? child : child + (at[offset_a] - at[offset_b] >= threshold);
+    }
+    return ~next;
+}
+
 extern "C" __global__ void __launch_bounds__(THREADS) traverse(
     i64 first_block, const u8* __restrict__ planes, i64 bytes_per_face, const int* __restrict__ sites,
     int site_count, const int* __restrict__ roots, int walks_per_face, const int4* __restrict__ nodes,
@@ -15,10 +23,26 @@ extern "C" __global__ void __launch_bounds__(THREADS) traverse(
     if (element >= total) return;
     const auto [face, walk] = part_of(element, walks_per_face);
     const u8* at = planes + face * bytes_per_face + sites[walk % site_count];
-    int next = roots[walk];
-    while (next >= 0) {
-        const auto [offset_a, offset_b, threshold, child] = __ldg(nodes + next);
-        next = child < 0 ? child : child + (at[offset_a] - at[offset_b] >= threshold);
+    leaves[element] = leaf_reached(at, nodes, roots[walk]);
+}
+
+// A cascade: one thread takes one site from tree to tree, until its sum falls under a floor.
+extern "C" __global__ void __launch_bounds__(THREADS) scan(
+    i64 first_block, const u8* __restrict__ planes, int plane_count, int height, int width, int reach,
+    const int4* __restrict__ nodes, const int* __restrict__ values, const int* __restrict__ floors, int trees,
+    i64 total, short* __restrict__ scores
+) {
+    constexpr int TREE_NODES = (2 << SCAN_DEPTH) - 1;
+    const i64 element = thread_number(first_block);
+    if (element >= total) return;
+    const auto [image, site] = part_of(element, height * width);
+    const int x = site % width, y = site / width;
+    const u8* at = planes + image * plane_count * height * width + site;
+    bool alive = x >= reach && x < width - reach && y >= reach && y < height - reach;
+    int sum = 0;
+    for (int tree = 0; alive && tree < trees; ++tree) {
+        sum += values[leaf_reached(at, nodes, tree * TREE_NODES)];
+        alive = sum >= floors[tree];
     }
-    leaves[element] = ~next;
+    scores[element] = short(alive ? sum : SCAN_REJECTED);
 }

@@ -1,0 +1,72 @@
+"""The detector: a cascade proposes, one network screens and a larger one confirms."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from numbers import Real
+from pathlib import Path
+
+import numpy as np
+
+from gpuforest.arrays import Array
+from gpuforest.backend import Backend
+from gpuforest.detect.candidates import Candidates
+from gpuforest.detect.cascade import Cascade
+from gpuforest.detect.judges import CONFIRM, SCREEN, Judge
+from gpuforest.detect.pyramid import Pyramid, whole_window
+from gpuforest.errors import InputError
+from gpuforest.geometry import pose_boxes
+from gpuforest.inputs import Images
+from gpuforest.io.model_files import read_model_file
+from gpuforest.stages.files import PRETRAINED, blaming
+
+MIN_SIZES = (8, 100_000)
+SIZE_TOLERANCE = 0.75  # Of `min_size`: a face of just that size may be measured as smaller.
+SCREEN_FLOOR, CONFIRM_FLOOR = -2.0, 2.0
+SAME_GUESS = (0.15, 1.3)  # The distance and the ratio of sizes within which a second look would see the same.
+PIXEL_BYTES = 6
+
+
+class Detector:
+    """It may be shared between threads."""
+
+    def __init__(self, backend: Backend, arrays: Mapping[str, np.ndarray]) -> None:
+        self.backend, self.cascade = backend, Cascade(backend, arrays)
+        self.screen, self.confirm = (Judge(backend, design, arrays) for design in (SCREEN, CONFIRM))
+
+    def __call__(self, images: Images, min_size: float) -> tuple[Array, Array]:
+        """(F,) int64 image indices and (F, 4) float32 boxes, by image and then from the surest down."""
+        if not isinstance(min_size, Real) or not MIN_SIZES[0] <= min_size <= MIN_SIZES[1]:
+            raise InputError(
+                f"the smallest face must be from {MIN_SIZES[0]} to {MIN_SIZES[1]:,} pixels wide, not {min_size!r}"
+            )
+
+        def search(lot: tuple[tuple[int, int], np.ndarray]) -> Candidates:
+            size, indices = lot
+            views = images.views(images.hold(indices), images.hold(np.tile(whole_window(*size), (len(indices), 1))))
+            found = self.find(Pyramid(self.backend, views, *size), float(min_size))
+            return replace(found, image_index=indices[found.image_index])
+
+        lots = []
+        for size, indices in images.distinct_sizes().items():
+            each = max(self.backend.work_bytes // (PIXEL_BYTES * size[0] * size[1]), 1)
+            lots += [(size, indices[start : start + each]) for start in range(0, len(indices), each)]
+        with self.backend.active():
+            found = Candidates.join(self.backend.map(search, lots)).ranked()
+            return images.hold(found.image_index), images.hold(pose_boxes(found.poses))
+
+    def find(self, pyramid: Pyramid, min_size: float, floor: float = CONFIRM_FLOOR) -> Candidates:
+        found = self.screen(pyramid, self.cascade(pyramid, min_size))
+        found = self.confirm(pyramid, found[found.scores > SCREEN_FLOOR].distinct(*SAME_GUESS))
+        found = found[found.scores > floor].distinct()
+        return found[np.abs(found.poses[:, 0]) >= SIZE_TOLERANCE * min_size]
+
+
+def read_detector(path: Path, backend: Backend) -> Detector:
+    with blaming(path), backend.active():
+        return Detector(backend, read_model_file(path)[1])
+
+
+@cache
+def bundled_detector(backend: Backend) -> Detector:
+    return read_detector(PRETRAINED / "detector.npz", backend)

@@ -1,0 +1,93 @@
+"""Small networks that say whether a candidate is a face, and correct its place, size and roll."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuforest.arrays import Array, as_complex, to_host
+from gpuforest.backend import Backend, Window
+from gpuforest.detect.candidates import Candidates
+from gpuforest.detect.pyramid import Pyramid
+from gpuforest.geometry import Crop
+from gpuforest.stages.layers import ArrayPrimitives
+from gpuforest.weights import dequantise
+
+MOVE_UNIT = 0.1  # An output of 1, in face units.
+LONGEST_MOVE = 0.6
+
+
+@dataclass(frozen=True)
+class Design:
+    """Each of `widths` is a layer on blocks of 2x2 places, followed by that many of `convolutions`."""
+
+    name: str
+    crop: Crop
+    widths: tuple[int, ...]
+    convolutions: tuple[int, ...]
+    hidden: int
+
+
+SCREEN = Design("screen", Crop(40, 24, 0.05), (24, 48), (0, 1), 96)
+CONFIRM = Design("confirm", Crop(64, 38, 0.08), (32, 48, 64), (0, 1, 2), 128)
+
+
+def blocks(maps: Array) -> Array:
+    """(F, H, W, C) maps as (F, H / 2, W / 2, 4 C)."""
+    count, height, width, _ = maps.shape
+    return (
+        maps.reshape(count, height // 2, 2, width // 2, -1).swapaxes(2, 3).reshape(count, height // 2, width // 2, -1)
+    )
+
+
+class JudgeLayers(ArrayPrimitives):
+    def merge(self, maps: Array) -> Array:
+        return blocks(maps)
+
+    def flatten(self, maps: Array) -> Array:
+        return maps.reshape(len(maps), -1)
+
+
+def look(design: Design, pyramid: Pyramid, image_index: np.ndarray, poses: np.ndarray) -> Array:
+    """(F, S, S, 40) uint8: the gradient planes around each pose, in blocks of 2x2 cells."""
+    size = design.crop.size
+    planes = pyramid.backend.gradient_planes(pyramid.crop(image_index, poses @ design.crop.framer(), size, size))
+    cells = planes.reshape(len(poses), -1, size // 4, 2, size // 4, 2)
+    return cells.transpose(0, 2, 4, 3, 5, 1).reshape(len(poses), size // 4, size // 4, -1)
+
+
+def judge_network(ops: JudgeLayers, design: Design, maps: Array) -> Array:
+    """(F, 5): the log-odds of a face, and the x, y of the changes to a pose's step and origin."""
+    for number, (width, convolutions) in enumerate(zip(design.widths, design.convolutions, strict=True)):
+        name = f"{design.name}.{number}"
+        maps = ops.dense(name, ops.merge(maps) if number else maps, width, relu=True)
+        for repeat in range(convolutions):
+
+            def branch(values: Array, name: str = f"{name}.{repeat}", width: int = width) -> Array:
+                return ops.convolve(name, values, width, Window(3, padding=1), relu=True)
+
+            maps = ops.residual(maps, branch)
+    hidden = ops.dense(f"{design.name}.hidden", ops.flatten(maps), design.hidden, relu=True)
+    return ops.dense(f"{design.name}.out", hidden, 5, gain=0.1)
+
+
+class Judge:
+    def __init__(self, backend: Backend, design: Design, arrays: Mapping[str, np.ndarray]) -> None:
+        self.backend, self.design = backend, design
+        own = dequantise({name: array for name, array in arrays.items() if name.startswith(design.name)})
+        self._ops = JudgeLayers(backend, {name: backend.upload(own[name].astype(np.float32)) for name in own})
+        self._chunk = max(backend.work_bytes // (64 * design.crop.size**2), 1)
+
+    def __call__(self, pyramid: Pyramid, found: Candidates) -> Candidates:
+        """The same candidates, with this network's poses and scores."""
+
+        def run(start: int) -> Array:
+            some = found[start : start + self._chunk]
+            maps = look(self.design, pyramid, some.image_index, some.poses)
+            return judge_network(self._ops, self.design, maps.astype(np.float32))
+
+        if not len(found):
+            return found
+        outputs = to_host(self.backend.xp.concatenate(self.backend.map(run, range(0, len(found), self._chunk))))
+        moves = as_complex(np.clip(outputs[:, 1:] * MOVE_UNIT, -LONGEST_MOVE, LONGEST_MOVE).reshape(-1, 2, 2))
+        return Candidates(found.image_index, found.poses + moves * found.poses[:, :1], outputs[:, 0])
