@@ -28,14 +28,14 @@ augment:
   box_scale: 0.16 # Standard deviation of the logarithm.
 
 align:
-  face_sizes: [22, 32, 44, 60, 80] # One round for each, in pixels.
+  face_sizes: [22, 32, 44, 60, 76] # One round for each, in pixels.
   points_read: [20, 32, 68, 68, 68] # Most points at which each round reads the image.
   point_width: 16
-  width: 192
+  width: 256
   copies: 8 # Augmented pictures of each face,
-  max_examples: 60000 # up to this many in all.
-  starts: 3 # Boxes for each picture, drawn anew for each round.
-  epochs: 4
+  max_examples: 57000 # up to this many in all.
+  starts: 4 # Boxes for each picture, drawn anew for each round.
+  epochs: 7
 
 glomface:
   size: 96 # Of the crop, in pixels.
@@ -50,6 +50,7 @@ glomface:
   iterations: 4
   part_whole: true
   residual: true
+  blend: 0.5 # Most share of the align stage's answer, on visible points where the two agree.
   optimiser: muon # Or adam.
   rate: 0.003
   batch: 32
@@ -66,7 +67,7 @@ forest:
   label_patch: 8
   stride: 3
   trees: 8
-  trees_per_site: 4 # 0 uses all trees everywhere.
+  trees_per_site: 2 # 0 uses all trees everywhere.
   depth: 20
   min_samples: 24
   regression_depth: 2 # Regression nodes only, above this depth.

@@ -49,8 +49,9 @@ class Model:
         scale, x, y = self.detection_box = tuple(map(float, detection_box))
         self._from_detection = np.array([[scale, complex(x, y)], [0, 1]], np.complex64)
         self.has_masks = any(stage.kind == "forest" for stage in stages)
-        self._chunk = max(self.backend.work_bytes // max(stage.face_bytes for stage in stages), 1)
-        self.batch_size = int(np.clip(self._chunk, 32, 512))
+        self.chunk = max(self.backend.work_bytes // max(stage.face_bytes for stage in stages), 1)
+        """How many faces go through the stages together."""
+        self.batch_size = int(np.clip(self.chunk, 32, 512))
         """How many images make a good call."""
 
     def __repr__(self) -> str:
@@ -166,7 +167,7 @@ class Model:
 
         if not len(poses):
             return self._no_faces(images.xp)
-        chunks = [slice(start, start + self._chunk) for start in range(0, len(poses), self._chunk)]
+        chunks = [slice(start, start + self.chunk) for start in range(0, len(poses), self.chunk)]
         faces = Faces.concatenate(self.backend.map(fit, chunks), xp)
         return faces if images.xp is xp else faces.to_host()
 

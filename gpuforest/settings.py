@@ -75,6 +75,7 @@ class GlomfaceSettings(Section):
     iterations: int = between(1, 8)
     part_whole: bool
     residual: bool
+    blend: float = between(0, 1)
     optimiser: str = one_of("adam", "muon")
     rate: float = between(1e-6, 1)
     batch: int = between(2, 4096)

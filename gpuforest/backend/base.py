@@ -100,6 +100,17 @@ class Backend(ABC):
         outputs += bias
         return self.xp.maximum(outputs, 0, out=outputs) if relu else outputs
 
+    def attend(self, tokens: Array, narrow: int, allowed: Array) -> Array:
+        """(..., N, W) softmax attention, between the pairs where (N, N) float32 `allowed` is 1.
+
+        tokens: (..., N, 2 narrow + W), each a query, a key and a value.
+        """
+        xp = self.xp
+        queries, keys, values = tokens[..., :narrow], tokens[..., narrow : 2 * narrow], tokens[..., 2 * narrow :]
+        shares = xp.exp(xp.clip(queries @ keys.swapaxes(-1, -2), -constants.LOGIT_LIMIT, constants.LOGIT_LIMIT))
+        shares *= allowed
+        return shares @ values / shares.sum(axis=-1, keepdims=True)
+
     def crop(self, views: Views, frames: Array, height: int, width: int, channels: int) -> Array:
         """(F, channels, height, width) uint8: luma, then two chromas when `channels` is 3.
 

@@ -36,3 +36,5 @@ MODE_BITS = 6  # Fixed point of mean-shift positions.
 MODE_STEPS = 8
 FALLOFF_STEPS = 32  # Entries of the Gaussian table for each squared bandwidth.
 FALLOFF_LENGTH = 4 * FALLOFF_STEPS
+
+LOGIT_LIMIT = 60  # Keeps attention's `exp` finite, and costs less than taking off each row's maximum.

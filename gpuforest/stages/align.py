@@ -44,10 +44,13 @@ class Reader:
         shape = as_pairs((units - self.mean_shape) * SHAPE_GAIN).reshape(len(poses), -1)
         return Reading(backend.gather(planes, ORIENTATIONS, places, self.grid), shape)
 
-    @property
-    def step(self) -> float:
-        """An output of 1, in face units."""
-        return STEP_PIXELS / self.crop.face
+    def stepped(self, poses: Array, points: Array, steps: Array) -> Array:
+        """The points after a network's (F, 2 L) steps."""
+        return points + as_complex(steps.reshape(len(steps), -1, 2)) * (poses[:, :1] * (STEP_PIXELS / self.crop.face))
+
+    def steps_to(self, poses: Array, points: Array, targets: Array) -> Array:
+        """The (F, L, 2) steps that would take the points to their targets."""
+        return as_pairs((targets - points) / (poses[:, :1] * (STEP_PIXELS / self.crop.face)))
 
 
 def round_network(ops: ArrayPrimitives, settings: AlignSettings, number: int, reading: Reading) -> Array:
@@ -82,7 +85,4 @@ class Align(Stage):
         for number in numbers:
             reader = self.readers[number]
             steps = round_network(self.ops, self.settings, number, reader(faces.views, faces.poses, faces.points))
-            self.move(
-                faces,
-                faces.points + as_complex(steps.reshape(len(steps), -1, 2)) * (faces.poses[:, :1] * reader.step),
-            )
+            self.move(faces, reader.stepped(faces.poses, faces.points, steps))

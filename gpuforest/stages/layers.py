@@ -8,7 +8,6 @@ from gpuforest.arrays import Array
 from gpuforest.backend import Backend, Window
 
 POINTWISE = Window()
-LOGIT_LIMIT = 60.0  # Keeps `exp` finite, and costs less than taking off each row's maximum.
 
 
 class ArrayPrimitives:
@@ -51,20 +50,7 @@ class ArrayPrimitives:
         return values + branch(values)
 
     def attend(self, tokens: Array, narrow: int, allowed: Array) -> Array:
-        xp = self.xp
-        queries, keys, values = (
-            tokens[..., :narrow],
-            tokens[..., narrow : 2 * narrow],
-            tokens[..., 2 * narrow :],
-        )
-        shares = queries @ xp.ascontiguousarray(keys.swapaxes(-1, -2))
-        xp.exp(xp.clip(shares, -LOGIT_LIMIT, LOGIT_LIMIT, out=shares), out=shares)
-        if allowed is not None:
-            shares *= allowed
-        totals = shares.reshape(-1, shares.shape[-1]) @ xp.ones(shares.shape[-1], np.float32)
-        attended = shares @ values
-        attended /= totals.reshape(*shares.shape[:-1], 1)
-        return attended
+        return self.backend.attend(tokens, narrow, allowed)
 
     def add_enlarged(self, fine: Array, coarse: Array) -> Array:
         faces, rows, columns, channels = coarse.shape

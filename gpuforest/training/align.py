@@ -1,12 +1,13 @@
 """Training the align stage, one round after another."""
 
 import logging
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from gpuforest.arrays import Array, as_pairs, to_host
+from gpuforest.arrays import Array, to_host
 from gpuforest.backend import Views
 from gpuforest.geometry import unplace
 from gpuforest.settings import AlignSettings
@@ -14,7 +15,7 @@ from gpuforest.stages.align import Align, Reader, Reading, fit_network, round_ne
 from gpuforest.stages.base import FaceBatch, sigmoid
 from gpuforest.training.augmentation import compose, jitter
 from gpuforest.training.corpus import Portrait
-from gpuforest.training.descent import descend
+from gpuforest.training.descent import Learner, descend
 from gpuforest.training.job import Arrays, Job
 from gpuforest.training.trials import (
     box_starts,
@@ -58,6 +59,21 @@ def make_pool(job: Job, faces: list[Portrait], face_size: int, name: str, plain:
 
     labels = zip(*in_chunks(job, "Augmenting", len(faces), augment), strict=True)
     return Pool(job.view(pictures), *map(np.concatenate, labels))
+
+
+def learn_steps(
+    job: Job, name: str, network: Callable[[Learner, Reading], Array], tables: Iterable[Array], epochs: float
+) -> Arrays:
+    """Fit a network by mean point distance. `tables` are the two arrays of a reading, the true steps and their trust."""
+    (features, shapes, steps, trust), learner = tables, job.learner(name)
+
+    def gradient_of(rows: Array) -> Array:
+        outputs = network(learner, Reading(learner.centred(features[rows]), shapes[rows]))
+        misses = outputs.reshape(len(rows), -1, 2) - steps[rows]
+        lengths = job.backend.xp.sqrt(misses[..., 0] ** 2 + misses[..., 1] ** 2 + 0.01)
+        return (misses * (trust[rows] / lengths)[..., None]).reshape(len(rows), -1)
+
+    return descend(learner, gradient_of, len(steps), epochs, BATCH, f"Fitting {name}")
 
 
 class Trainer:
@@ -111,16 +127,13 @@ class Trainer:
             poses = points @ to_host(stage.fitter)
         reader = stage.readers[number]
         reading = self._read(reader, views, poses, points)
-        targets = self.backend.upload(as_pairs((unplace(poses, truth) - unplace(poses, points)) / reader.step))
-        trust, learner = self.backend.upload(pool.trust[rows]), job.learner(f"round{number}")
+        steps = reader.steps_to(*map(self.backend.upload, (poses, points, truth)))
+        tables = (reading.features, reading.shape, steps, self.backend.upload(pool.trust[rows]))
 
-        def gradient_of(batch: Array) -> Array:
-            inputs = Reading(learner.centred(reading.features[batch]), reading.shape[batch])
-            misses = round_network(learner, self.settings, number, inputs).reshape(len(batch), -1, 2) - targets[batch]
-            lengths = self.xp.sqrt(misses[..., 0] ** 2 + misses[..., 1] ** 2 + 0.01)
-            return (misses * (trust[batch] / lengths)[..., None]).reshape(len(batch), -1)
+        def network(ops: Learner, inputs: Reading) -> Array:
+            return round_network(ops, self.settings, number, inputs)
 
-        return descend(learner, gradient_of, len(rows), self.settings.epochs, BATCH, f"Round {number + 1}")
+        return learn_steps(job, f"round{number}", network, tables, self.settings.epochs)
 
     def _fit(self, pool: Pool) -> Arrays:
         """Learn to tell faces from other things, and good fits from poor ones. Some boxes are made to fail."""

@@ -132,7 +132,7 @@ class Trainer:
         self.mixed = (
             torch.cuda.is_bf16_supported(including_emulation=False)
             if self.device.type == "cuda"
-            else torch.cpu._is_avx512_bf16_supported()
+            else bool(torch.cpu.get_capabilities().get("avx512_bf16"))
         )
 
     def _outputs(self, batch: Batch, mixed: bool) -> Outputs:

@@ -77,10 +77,10 @@ class TorchPrimitives(nn.Module):
     def relu(self, values: Tensor) -> Tensor:
         return torch.relu(values)
 
-    def attend(self, tokens: Tensor, narrow: int, allowed: Tensor | None) -> Tensor:
+    def attend(self, tokens: Tensor, narrow: int, allowed: Tensor) -> Tensor:
         queries, keys, values = tokens.split([narrow, narrow, tokens.shape[-1] - 2 * narrow], -1)
         logits = queries @ keys.mT
-        return torch.softmax(logits if allowed is None else logits + allowed.log().to(logits.dtype), -1) @ values
+        return torch.softmax(logits + allowed.log().to(logits.dtype), -1) @ values
 
     def add_enlarged(self, fine: Tensor, coarse: Tensor) -> Tensor:
         return fine + functional.interpolate(coarse.permute(0, 3, 1, 2), scale_factor=2).permute(0, 2, 3, 1)

@@ -135,7 +135,7 @@ class Occluders:
             centre = self._middle(shape, ("left_eye", "right_eye"), -0.25j) + 0.03j + _scatter(random, 0.015)
             across = random.uniform(0.85, 1.1) * _turned(random, 3)
             return Occluder(picture, centre, across, random.uniform(0.8, 1.15), flipped)
-        if "mask" in kind or "scar" in kind:
+        if "mask" in kind or "scarf" in kind or "scarves" in kind:
             width, height = random.uniform(0.95, 1.4), random.uniform(0.6, 0.95)
             top = self._middle(shape, ("mouth",), 0.25j) - 1j * random.uniform(-0.03, 0.38)
             centre = 0.6 * top.real + 1j * (top.imag + height / 2)

@@ -14,7 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 from gpuforest.backend import constants
 from gpuforest.backend.base import Backend, Item, Result, Views, Window
-from gpuforest.backend.cpu import crop, planes, products, reads, scan, trees
+from gpuforest.backend.cpu import attention, crop, planes, products, reads, scan, trees
 
 FEWEST_ROWS = 3  # Fewer would leave most of a tile idle, and BLAS streams the weights better.
 _FLOORS = {False: np.float32("-inf"), True: np.float32(0)}
@@ -103,6 +103,15 @@ class CpuBackend(Backend):
         )
         outputs = np.empty((len(inputs), *bias.shape), np.float32)
         products.dense_by_part(*map(np.ascontiguousarray, (inputs, weight, bias)), _FLOORS[relu], outputs)
+        return outputs
+
+    def attend(self, tokens: np.ndarray, narrow: int, allowed: np.ndarray) -> np.ndarray:
+        count, width = tokens.shape[-2], tokens.shape[-1] - 2 * narrow
+        if width < products.LANES:
+            return super().attend(tokens, narrow, allowed)
+        outputs = np.empty((*tokens.shape[:-1], width), np.float32)
+        groups = np.ascontiguousarray(tokens, np.float32).reshape(-1, *tokens.shape[-2:])
+        attention.attend(groups, narrow, allowed.reshape(count, count), outputs.reshape(-1, count, width))
         return outputs
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

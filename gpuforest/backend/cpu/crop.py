@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuforest.backend import constants as c
 from gpuforest.backend.cpu.compiling import fixed_point, flat, kernel, load_byte, load_word, prefetch
+from gpuforest.backend.cpu.resize import can_resize, resize
 
 ONE = 1 << c.BLEND_BITS
 BLOCK = 384  # Pixels whose working arrays stay in the first cache.
@@ -111,6 +112,9 @@ def crop(views: np.ndarray, frames: np.ndarray, crops: np.ndarray) -> None:
         x0, y0 = fixed_point(frames[face, 2], c.FRAME_BITS), fixed_point(frames[face, 3], c.FRAME_BITS)
         step = max(abs(cosine), abs(sine))
         taps = 1 + (step > c.TWO_TAPS_STEP << c.FRAME_BITS) + (step > c.THREE_TAPS_STEP << c.FRAME_BITS)
+        if channels == taps == 1 and sine == 0 and cosine > 0 and area > 0 and can_resize(view):
+            resize(view, cosine, x0, y0, crops[face, 0])
+            continue
         share = i32(4096 // (taps * taps))
         reach = step * max(width, height) >> c.FRAME_BITS + 1
         if reach < WARM_REACH and 0 < view[c.VIEW_PIXEL_STEP] <= 4:

@@ -90,43 +90,51 @@ def _tile(vectors: int) -> Any:
 _narrow_tile, _wide_tile = _tile(1), _tile(2)
 
 
+@intrinsic
+def vector_sum(context: Any, values: Any, start: Any, count: Any) -> Any:
+    """Of `count` floats, a multiple of LANES. A plain loop must add them one by one, to keep their order."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        pointer, first, length = arguments
+        vectors = builder.bitcast(builder.gep(pointer, [first]), VECTOR.as_pointer())
+        total = cgutils.alloca_once_value(builder, VECTOR(None))
+        with cgutils.for_range(builder, builder.sdiv(length, INDEX(LANES))) as step:
+            vector = builder.load(builder.gep(vectors, [step.index]), align=4)
+            builder.store(builder.fadd(builder.load(total), vector), total)
+        layout = ir.FunctionType(FLOAT, [FLOAT, VECTOR])
+        add_lanes = cgutils.get_or_insert_function(builder.module, layout, f"llvm.vector.reduce.fadd.v{LANES}f32")
+        return builder.call(add_lanes, [FLOAT(0), builder.load(total)], fastmath=("reassoc",))
+
+    return types.float32(values, types.int64, types.int64), generate
+
+
 @kernel
-def _multiply(
-    inputs: np.ndarray,
+def multiply(
+    inputs: Any,
     starts: np.ndarray,
     runs: np.ndarray,
     weights: np.ndarray,
     bias: np.ndarray,
     floor: float,
-    outputs: np.ndarray,
+    outputs: Any,
     ends: np.ndarray,
 ) -> None:
-    """All rows of outputs. `starts` and `ends` repeat their last entry up to a multiple of ROWS."""
+    """All rows, between two pointers. `starts` and `ends` repeat their last entry up to a multiple of ROWS."""
     width, length, column = len(bias), len(weights) // len(runs), 0
     while column < width:
         wide = column + 2 * LANES <= width
         column = min(column, width - LANES)  # The last tile may overlap the one before.
         for row in range(0, len(starts), ROWS):
-            rest = (
-                flat(runs),
-                len(runs),
-                length,
-                flat(weights),
-                flat(bias),
-                width,
-                column,
-                floor,
-                flat(outputs),
-            )
+            rest = (flat(runs), len(runs), length, flat(weights), flat(bias), width, column, floor, outputs)
             if wide:
-                _wide_tile(flat(inputs), flat(starts[row:]), *rest, flat(ends[row:]))
+                _wide_tile(inputs, flat(starts[row:]), *rest, flat(ends[row:]))
             else:
-                _narrow_tile(flat(inputs), flat(starts[row:]), *rest, flat(ends[row:]))
+                _narrow_tile(inputs, flat(starts[row:]), *rest, flat(ends[row:]))
         column += LANES + LANES * wide
 
 
 @kernel
-def _padded_range(count: int) -> np.ndarray:
+def padded_range(count: int) -> np.ndarray:
     numbers = np.empty(-(-count // ROWS) * ROWS, np.int64)
     for index in range(len(numbers)):
         numbers[index] = min(index, count - 1)
@@ -147,7 +155,7 @@ def convolve(
 ) -> None:
     height, width, channels = maps.shape[1:]
     rows, columns, line = outputs.shape[1], outputs.shape[2], (width + 2 * padding) * channels
-    ends = _padded_range(rows * columns)
+    ends = padded_range(rows * columns)
     starts, row, column = np.empty_like(ends), 0, 0
     for index in range(len(ends)):
         starts[index] = stride * (row * line + column * channels)
@@ -158,7 +166,6 @@ def convolve(
     runs = np.array([dilation * (run // each * line + run % each * channels) for run in range(size * each)])
     padded = np.zeros((height + 2 * padding) * line * (padding > 0), np.float32)
     for face in range(len(maps)):
-        source = maps[face].reshape(-1)
         if padding:
             for row in range(height):
                 values, target = (
@@ -167,16 +174,17 @@ def convolve(
                 )
                 for index in range(width * channels):
                     target[index] = values[index]
-            source = padded
-        _multiply(source, starts, runs, weights, bias, floor, outputs[face].reshape(-1), ends)
+        multiply(
+            flat(padded) if padding else flat(maps[face]), starts, runs, weights, bias, floor, flat(outputs[face]), ends
+        )
 
 
 @kernel
 def dense_by_part(inputs: np.ndarray, weights: np.ndarray, bias: np.ndarray, floor: float, outputs: np.ndarray) -> None:
     faces, parts, length = inputs.shape
-    rows, one_run, width = _padded_range(faces), np.zeros(1, np.int64), bias.shape[1]
+    rows, one_run, width = padded_range(faces), np.zeros(1, np.int64), bias.shape[1]
     starts, ends = rows * parts * length, rows * parts * width
     sources, targets = inputs.reshape(-1), outputs.reshape(-1)
     for part in range(parts):
-        source, target = sources[part * length :], targets[part * width :]
-        _multiply(source, starts, one_run, weights[part], bias[part], floor, target, ends)
+        source, target = flat(sources[part * length :]), flat(targets[part * width :])
+        multiply(source, starts, one_run, weights[part], bias[part], floor, target, ends)

@@ -59,32 +59,42 @@ def _add_tree(context: Any, pixels: Any, site: Any, nodes: Any, values: Any, tre
 
 
 @kernel
+def _scan_runs(
+    planes: np.ndarray,
+    first: int,
+    end: int,
+    nodes: np.ndarray,
+    values: np.ndarray,
+    floors: np.ndarray,
+    run: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """Add the trees to the scores of one image's sites from `first` to `end`, taken as flat."""
+    pixels, out, sums = flat(planes), flat(scores), flat(run)
+    for start in range(first, end, LANES):
+        # The last run steps back to stay inside the planes, and skips the sites that are done.
+        site = max(min(start, end - LANES), first)
+        skipped, count = start - site, min(LANES, end - site)
+        for lane in range(LANES):
+            sums[lane] = out[site + lane] if skipped <= lane < count else c.SCAN_REJECTED
+        for tree in range(len(floors)):
+            if not _add_tree(pixels, site, flat(nodes), flat(values), tree, flat(floors)[tree], sums):
+                break
+        for lane in range(skipped, count):
+            out[site + lane] = sums[lane]
+
+
+@kernel
 def scan(
     planes: np.ndarray, reach: int, nodes: np.ndarray, values: np.ndarray, floors: np.ndarray, scores: np.ndarray
 ) -> None:
     height, width = scores.shape[1:]
-    if min(height, width) <= 2 * reach:
-        scores[:] = c.SCAN_REJECTED
-        return
     first, end = reach * width + reach, (height - reach) * width - reach
-    inside = np.full(height * width + LANES, c.SCAN_REJECTED, np.int16)
-    inside[: height * width].reshape(height, width)[reach : height - reach, reach : width - reach] = 0
     run = np.empty(LANES, np.int16)
-    for image in range(len(planes)):
-        scores[image] = c.SCAN_REJECTED
+    scores[:] = c.SCAN_REJECTED
+    for image in range(len(planes) if min(height, width) > 2 * reach else 0):
+        scores[image, reach : height - reach, reach : width - reach] = 0
         stack = planes[image].reshape(-1)
         if end - first < LANES:  # The one run would read past the planes.
             stack = np.concatenate((stack, np.zeros(LANES, np.uint8)))
-        pixels, out, starts, sums = flat(stack), flat(scores[image]), flat(inside), flat(run)
-        for start in range(first, end, LANES):
-            site = max(min(start, end - LANES), first)
-            for lane in range(LANES):
-                sums[lane] = starts[site + lane]
-            for tree in range(len(floors)):
-                if not _add_tree(pixels, site, flat(nodes), flat(values), tree, flat(floors)[tree], sums):
-                    break
-            else:
-                for lane in range(min(LANES, end - site)):
-                    out[site + lane] = sums[lane]
-        # Numba frees an array after its last use, and a pointer does not count as one.
-        run[0] = inside[0] + stack[0]
+        _scan_runs(stack, first, end, nodes, values, floors, run, scores[image])

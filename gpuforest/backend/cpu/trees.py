@@ -7,9 +7,7 @@ from gpuforest.backend.cpu.compiling import flat, kernel
 
 
 @kernel
-def traverse(
-    planes: np.ndarray, sites: np.ndarray, roots: np.ndarray, nodes: np.ndarray, leaves: np.ndarray
-) -> None:
+def traverse(planes: np.ndarray, sites: np.ndarray, roots: np.ndarray, nodes: np.ndarray, leaves: np.ndarray) -> None:
     """All walks take one step at a time, with no branch, so that their memory reads overlap."""
     walking = np.empty(len(sites), np.uint32)
     table, places = flat(nodes), flat(sites)
@@ -29,9 +27,7 @@ def traverse(
                         pixels[site + table[node + c.NODE_OFFSET_B]],
                     )
                     # A leaf's threshold is never reached, so this gives the complement of its number.
-                    child = table[node + c.NODE_CHILD] + (
-                        np.int32(a) - np.int32(b) >= table[node + c.NODE_THRESHOLD]
-                    )
+                    child = table[node + c.NODE_CHILD] + (np.int32(a) - np.int32(b) >= table[node + c.NODE_THRESHOLD])
                     at[walk], walking[np.uint32(kept)] = child, walk
                     kept += child >= 0
                 count = kept
@@ -126,9 +122,7 @@ def find_modes(
         for point in range(maps.shape[1]):
             for row in range(size):
                 for column in range(size):
-                    weights[row, column] = maps[face, point, row, column] * np.int64(
-                        priors[point, row, column]
-                    )
+                    weights[row, column] = maps[face, point, row, column] * np.int64(priors[point, row, column])
             bandwidth = np.int64(bandwidths[point])
             start = _densest_cell(weights, (bandwidth + half) >> c.MODE_BITS, rows)
             x, y = (start % size) << c.MODE_BITS, (start // size) << c.MODE_BITS

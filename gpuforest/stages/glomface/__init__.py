@@ -9,6 +9,8 @@ from gpuforest.stages.base import FaceBatch, Mask, Stage
 from gpuforest.stages.glomface.network import TRUNK_STRIDE, Network
 from gpuforest.stages.layers import ArrayPrimitives
 
+AGREEMENT = 0.05  # In face units.
+
 
 class Glomface(Stage):
     kind = "glomface"
@@ -29,8 +31,12 @@ class Glomface(Stage):
         crops = self.backend.crop(faces.views, poses @ self.framer, size, size, 3)
         outputs = self.network(xp.stack([crops[:, channel] for channel in range(3)], axis=3).astype(np.float32))
         points = place(poses, as_complex(outputs.shapes[-1]))
-        before = faces.points if faces.points is not None else place(poses, as_complex(self.network.mean_shape))
-        faces.movement, faces.trunk_visibility = xp.abs((points - before) / poses[:, :1]), outputs.visibility
+        moved = points - (place(poses, as_complex(self.network.mean_shape)) if faces.points is None else faces.points)
+        faces.movement, faces.trunk_visibility = xp.abs(moved / poses[:, :1]), outputs.visibility
+        if faces.points is not None:
+            # The stage before reads finer edges, and errs in other ways. Far apart, it is the one that has failed.
+            apart = faces.movement.mean(axis=1, keepdims=True) / AGREEMENT
+            points -= moved * (self.settings.blend / (1 + apart * apart))
         if outputs.mask is not None:
             faces.trunk_mask = Mask(outputs.mask, poses @ self.mask_framer)
         self.move(faces, points)

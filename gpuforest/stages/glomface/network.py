@@ -4,6 +4,7 @@ Maps are (faces, rows, columns, channels) and tokens are (faces, points, width).
 """
 
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 from typing import Any, Protocol
 
@@ -18,6 +19,7 @@ from gpuforest.stages.glomface.hierarchy import POINT, part_levels
 
 LIFT = 0.1
 TRUNK_STRIDE = 4
+PATCH_FILTERS = (7, 5, 3)
 SHAPE_GAIN = 8.0  # Brings a point's distance from the mean shape to about 1.
 STEP_GAIN = 0.05
 STEM, HALVE, SAME = Window(4, 2, padding=1), Window(3, 2, padding=1), Window(3, padding=1)
@@ -46,7 +48,7 @@ class Primitives(Protocol):
         """It may overwrite `values`."""
 
     def attend(self, tokens: Array, narrow: int, allowed: Array) -> Array:
-        """Softmax attention between the pairs where `allowed` is 1 (all, if None).
+        """Softmax attention between the pairs where `allowed` is 1.
 
         Each token is a query and a key, both `narrow` wide, and then a value.
         """
@@ -74,10 +76,7 @@ class Network:
         self.mean_shape = ops.constant(as_pairs(mean_shape))
         owners = part_levels(scheme, mean_shape, settings.levels)
         face, points = np.zeros(len(scheme), int), np.arange(len(scheme))
-        self.attention_masks = [
-            *(ops.constant(owner == owner[:, None]) for owner in reversed(owners.values())),
-            None,
-        ]
+        self.attention_masks = [ops.constant(owner == owner[:, None]) for owner in [*reversed(owners.values()), face]]
         self.descent = []
         for (_, above), (level, owner) in pairwise([(None, face), *owners.items(), (POINT, points)]):
             members, wholes = (np.eye(part.max() + 1)[part].T for part in (owner, above))
@@ -90,10 +89,13 @@ class Network:
             self.descent.append((level, *map(ops.constant, matrices)))
         if settings.trunk:
             self.sampled = self.crop.shrunk(TRUNK_STRIDE)
-            patch = square_grid(2, (settings.patch_size or 12) / 2 / TRUNK_STRIDE)
+            patch, tokens = square_grid(2, (settings.patch_size or 12) / 2 / TRUNK_STRIDE), 4
         else:
             self.sampled = self.crop
-            patch = square_grid(settings.patch_size or (42 if len(scheme) > 29 else 46))
+            side = settings.patch_size or (42 if len(scheme) > 29 else 46)
+            patch = square_grid(side)
+            tokens = reduce(lambda cells, size: (cells - size + 1) // 2, PATCH_FILTERS, side) ** 2
+        self.whole_patch = ops.constant(np.ones((tokens, tokens)))
         self.patch = ops.constant(as_pairs(patch + self.sampled.centre))
 
     def __call__(self, crops: Array) -> Outputs:
@@ -137,14 +139,14 @@ class Network:
         if not self.settings.trunk:
             side = round(len(self.patch) ** 0.5)
             patches = patches.reshape(faces * points, side, side, -1)
-            for size, width in zip((7, 5, 3), self.settings.patch_channels, strict=True):
+            for size, width in zip(PATCH_FILTERS, self.settings.patch_channels, strict=True):
                 patches = ops.convolve(f"patch{size}", patches, width, Window(size), relu=True)
                 side = patches.shape[1] // 2
                 cells = patches[:, : 2 * side, : 2 * side].reshape(-1, side, 2, side, 2, width)
                 patches = self.xp.amax(cells, (2, 4))
         return patches.reshape(faces, points, -1, patches.shape[-1])
 
-    def _attend(self, name: str, tokens: Array, allowed: Array = None) -> Array:
+    def _attend(self, name: str, tokens: Array, allowed: Array) -> Array:
         """Single-head self-attention, with keys a quarter as wide as the tokens."""
         width = tokens.shape[-1]
         narrow = max(width // 4, 2)
@@ -154,7 +156,7 @@ class Network:
         """One token for each point, which has attended to its patch and then to ever larger parts."""
         ops, settings = self.ops, self.settings
         if settings.part_whole:
-            patches = patches + self._attend("attend_patch", patches)
+            patches = patches + self._attend("attend_patch", patches, self.whole_patch)
         where = (shape - self.mean_shape) * SHAPE_GAIN
         tokens = ops.dense("token", patches.reshape(*shape.shape[:2], -1), settings.width)
         tokens = ops.relu(ops.offset("identity", tokens + ops.dense("where", where, settings.width, gain=0.3)))

@@ -1,0 +1,113 @@
+"""The experiments of GlomFace's supplement, at a size that fits a CPU.
+
+python -m bench.glomface_claims DATA blocks|ablations|overfit [--steps N]
+
+blocks      the bundled models on 300-W under a square of noise
+ablations   slim networks, trained briefly from the box on 300-W, and scored on its challenging set
+overfit     preset=glomface, at the paper's size, on a few faces
+"""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import gpuforest
+from bench.common import data_parser, print_table
+from gpuforest.arrays import as_pairs
+from gpuforest.geometry import pose_boxes
+from gpuforest.config import compose_settings
+from gpuforest.evaluation import evaluate
+from gpuforest.evaluation.metrics import face_errors, point_errors
+from gpuforest.io.datasets import read_dataset
+from gpuforest.io.images import read_image
+from gpuforest.training.run import Sources, prepare_job
+from gpuforest.training.stages import train_stage
+
+BLOCKS = (0, 20, 40, 60, 80, 100)
+FACE_SIZE = 200  # The supplement does not say how large its faces are. Blocks are scaled as if the box were this wide.
+ABLATIONS = [
+    {},
+    {"seed": 1},
+    *({"iterations": count} for count in (1, 2, 3, 5, 6)),
+    *({"levels": count} for count in (2, 3, 4)),
+    *({"patch_size": size} for size in (4, 24)),
+    {"residual": False},
+    {"part_whole": False},
+]
+
+
+def block_rows(data: Path, device: str):
+    datasets = [read_dataset(data / f"300w/{name}.json") for name in ("common", "challenging")]
+    samples = [sample for dataset in datasets for sample in dataset.samples]
+    truth, boxes = np.array([sample.points for sample in samples]), np.array([sample.box for sample in samples])
+    models = [gpuforest.load(name, device) for name in ("accurate", "fast")]
+    for block in BLOCKS:
+        random, images = np.random.default_rng(block), [read_image(sample.image).copy() for sample in samples]
+        for image, box in zip(images, boxes, strict=True):
+            side = round(block / FACE_SIZE * np.sqrt(np.prod(box[2:] - box[:2])))
+            x, y = np.maximum(random.uniform(box[:2], box[2:] - side), 0).astype(int)
+            region = image[y : y + side, x : x + side]
+            region[...] = random.integers(0, 256, region.shape)
+        units = datasets[0].scheme.unit_lengths(truth, boxes)
+        errors = (point_errors(model.predict(images, boxes[:, None]).points, truth, units) for model in models)
+        yield block, *(float(face_errors(each).mean()) for each in errors)
+
+
+def ablation_rows(data: Path, device: str, steps: int, scratch: Path):
+    settings = compose_settings(["preset=accurate", "stages=[glomface]", f"glomface.max_steps={steps}"])
+    job = prepare_job(Sources([data / "300w/train.json"], data / "occluders", device=device), settings, scratch)
+    test = read_dataset(data / "300w/challenging.json")
+    for number, changes in enumerate(ABLATIONS):
+        (folder := scratch / str(number)).mkdir()
+        network = replace(settings.glomface, **{name: value for name, value in changes.items() if name != "seed"})
+        stage = train_stage(replace(job, folder=folder, stages=[], seed=changes.get("seed", 0)), "glomface", network)
+        label = ", ".join(f"`{name}={value}`".lower() for name, value in changes.items()) or "as bundled"
+        yield label, evaluate(gpuforest.Model([stage]), test).figures["nme"]
+
+
+def overfit_rows(data: Path, device: str, steps: int, scratch: Path):
+    plain = [f"augment.{name}=0" for name in vars(compose_settings().augment) if name != "mirror"]
+    few = [
+        "preset=glomface",
+        "data.max_faces=4",
+        "data.validation=0",
+        "glomface.batch=4",
+        "augment.mirror=false",
+        *plain,
+    ]
+    for count in (1, steps):
+        settings = compose_settings([*few, f"glomface.max_steps={count}", "glomface.rate=0.0003"])
+        job = prepare_job(Sources([data / "300w/train.json"], device=device), settings, scratch)
+        model, faces = gpuforest.Model([train_stage(job, "glomface", settings.glomface)]), job.corpus.training
+        boxes = pose_boxes(np.array([face.box for face in faces]))
+        truth = as_pairs(np.array([face.points for face in faces]))
+        found = model.predict([face.image for face in faces], boxes[:, None]).points
+        weights = sum(array.size for name, array in model.stages[0].arrays.items() if name.endswith(".weight"))
+        yield (
+            count,
+            f"{weights / 1e6:.0f} M",
+            float(point_errors(found, truth, model.scheme.unit_lengths(truth, boxes)).mean()),
+        )
+
+
+def main() -> None:
+    parser = data_parser(__doc__)
+    parser.add_argument("which", choices=["blocks", "ablations", "overfit"])
+    parser.add_argument("--steps", type=int, help="of training (default: 800, or 60 to overfit)")
+    arguments = parser.parse_args()
+    given = (arguments.data, arguments.device)
+    with tempfile.TemporaryDirectory() as scratch:
+        if arguments.which == "blocks":
+            print_table(("Block, px", "`accurate`", "`fast`"), block_rows(*given))
+        elif arguments.which == "ablations":
+            print_table(("Network", "Error"), ablation_rows(*given, arguments.steps or 800, Path(scratch)))
+        else:
+            print_table(
+                ("Steps", "Weights", "Error on the 4 faces"), overfit_rows(*given, arguments.steps or 60, Path(scratch))
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,109 @@
+"""gpuforest beside dlib and MediaPipe on the CPU, in one run (Linux).
+
+python -m bench.speed DATA [--peers PYTHON]
+
+Each contender is a process of its own, held to its cores. They take turns over the same distinct faces, and the
+median turn counts.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+from bench.common import (
+    GPUFOREST,
+    ROOT,
+    add_peers_argument,
+    cost_of,
+    data_parser,
+    framed_faces,
+    make_photos,
+    peers_python,
+    print_table,
+)
+from gpuforest.io.datasets import read_dataset
+
+PEERS = ROOT / "bench/peers.py"
+TURNS = 7
+MODELS = {"points": "dlib", "fast": "dlib", "accurate": "mediapipe"}
+
+
+def held_to(cores: int) -> list[str]:
+    return ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))]
+
+
+def rates(contenders: list[tuple[str, int]], peers: Path, faces: Path) -> dict[tuple[str, int], float]:
+    """Faces a second, for each name and number of cores."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
+    processes = {
+        (name, cores): subprocess.Popen(
+            [*held_to(cores), peers if name in MODELS.values() else sys.executable, PEERS, "serve", name, faces],
+            **pipes,
+        )
+        for name, cores in contenders
+    }
+    turns = {contender: [] for contender in contenders}
+    for _ in range(TURNS + 1):
+        for contender, process in processes.items():
+            print(file=process.stdin, flush=True)
+            turns[contender].append(float(process.stdout.readline()))
+    for process in processes.values():
+        process.communicate()
+    return {contender: median(values[1:]) for contender, values in turns.items()}
+
+
+def api_rows(data: Path, peers: Path, scratch: Path):
+    images, boxes = framed_faces(data, 512)
+    np.savez(scratch / "faces.npz", images=images, boxes=boxes)
+    ways = (("batched", 1), ("singly", 1), ("batched", 2))
+    ours = [(f"{model} {calls}", cores) for model in MODELS for calls, cores in ways]
+    rate = rates([("dlib", 1), ("mediapipe", 1), *ours], peers, scratch / "faces.npz")
+
+    def row(work: str, contender: tuple[str, int], peer_name: str, peer: tuple[str, int]) -> tuple[str, ...]:
+        return work, f"{rate[contender]:,.0f}", peer_name, f"{rate[peer]:,.0f}", f"{rate[contender] / rate[peer]:.2f}x"
+
+    names = {"dlib": "dlib's predictor", "mediapipe": "MediaPipe, tracking"}
+    for calls, label in (("batched", "one core"), ("singly", "one face a call")):
+        for model, peer in MODELS.items():
+            yield row(f"`{model}`, {label}", (f"{model} {calls}", 1), names[peer], (peer, 1))
+    for model in MODELS:
+        yield row(f"`{model}`, two cores", (f"{model} batched", 2), "itself on one core", (f"{model} batched", 1))
+
+
+def cli_rows(data: Path, peers: Path, scratch: Path, count: int):
+    make_photos(scratch / "photos", read_dataset(data / "300w/common.json").samples, count, 640, 480)
+
+    def ours(inputs: Path) -> float:
+        cost = cost_of(*held_to(2), *GPUFOREST, "predict", inputs, "-o", scratch / "out", "--device", "cpu")
+        shutil.rmtree(scratch / "out")
+        return cost.seconds
+
+    one = scratch / "photos/000000.jpg"
+    yield "from a cold process to the first result", median(ours(one) for _ in range(5)), "", ""
+    yield "`gpuforest --help`", median(cost_of(*GPUFOREST, "--help").seconds for _ in range(5)), "", ""
+    we, they = ours(scratch / "photos"), cost_of(*held_to(2), peers, PEERS, "folder", scratch / "photos", 2).seconds
+    yield f"`gpuforest predict` on {count:,} JPEGs of 640x480, two cores", we, they, f"{they / we:.2f}x"
+
+
+def main() -> None:
+    parser = data_parser(__doc__)
+    add_peers_argument(parser)
+    parser.add_argument("--photos", type=int, default=2000, help="for the command line's row; 0 leaves it out")
+    arguments = parser.parse_args()
+    peers = peers_python(arguments.peers)
+    with tempfile.TemporaryDirectory() as scratch:
+        header = ("Work", "Faces a second", "Peer", "Its faces a second", "Ratio")
+        print_table(header, api_rows(arguments.data, peers, Path(scratch)))
+        if arguments.photos:
+            header = ("Command", "Seconds", "dlib's HOG and predictor", "Ratio")
+            print_table(header, cli_rows(arguments.data, peers, Path(scratch), arguments.photos))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,21 @@
+"""The CPU's quick path for upright grey crops gives what the general one does."""
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gpuforest.backend import get_backend
+from tests.backend.cases import LAYOUTS, WILD, noise
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(st.integers(0, 999), st.sampled_from(list(LAYOUTS)), st.integers(1, 70), st.integers(1, 70))
+def test_the_luma_alone_equals_the_luma_of_a_colour_crop(seed, layout, height, width):
+    backend, rng = get_backend("cpu"), np.random.default_rng(seed)
+    windows = np.sort(rng.integers(0, [50, 40], (8, 2, 2)), axis=1).reshape(8, 4)
+    windows[:2] = [(0, 0, 49, 39), (49, 39, 49, 39)]
+    frames = np.c_[rng.choice([1e-4, 0.3, 1, 1.26, 1.99, 2], 8), np.zeros(8), rng.uniform(-30, 60, (8, 2))]
+    frames[2, 2:], frames[3, 2:] = frames[2, 2:].round(), rng.choice(WILD, 2)
+    views = backend.view_images([LAYOUTS[layout](noise(rng, 40, 50, 3))] * 8, windows)
+    grey, colour = (backend.crop(views, frames.astype(np.float32).view(np.complex64), height, width, n) for n in (1, 3))
+    np.testing.assert_array_equal(grey[:, 0], colour[:, 0])

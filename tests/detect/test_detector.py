@@ -1,0 +1,149 @@
+"""The bundled detector, on drawn faces."""
+
+import cv2
+import numpy as np
+import pytest
+
+import gpuforest
+from gpuforest.arrays import to_host
+from gpuforest.backend import get_backend
+from gpuforest.detect import bundled_detector, read_detector
+from gpuforest.errors import InputError, ModelFileError
+from gpuforest.geometry import box_poses
+from gpuforest.inputs import HostImages, StackedImages
+from gpuforest.io.model_files import read_model_file, write_model_file
+from gpuforest.stages.files import PRETRAINED
+from tests.drawn_faces import drawn_batch
+
+CPU = get_backend("cpu")
+
+
+def detect(images, min_size=32, backend=CPU):
+    return bundled_detector(backend)(HostImages(backend, list(images)), min_size)
+
+
+def frame(height, width, *faces):
+    """A plain picture with a drawn face at each size, x, y."""
+    (image,), ((box,),), _, (mask,) = drawn_batch(1, seed=SEED)
+    picture = np.full((height, width, 3), 60, np.uint8)
+    for size, x, y in faces:
+        scale = size / (box[2] - box[0])
+        matrix = np.c_[np.eye(2) * scale, [x, y] - scale * (box[:2] + box[2:]) / 2]
+        face, alpha = (cv2.warpAffine(layer, matrix, (width, height)) for layer in (image, mask.astype(np.float32)))
+        picture = cv2.blendLinear(face, picture, alpha, 1 - alpha)
+    return picture
+
+
+def assert_finds(boxes, *faces):
+    assert len(boxes) == len(faces)
+    steps, centres = box_poses(boxes).T
+    for size, x, y in faces:
+        nearest = np.abs(centres - complex(x, y)).argmin()
+        assert abs(centres[nearest] - complex(x, y)) < 0.25 * size
+        assert 0.75 < steps[nearest].real / size < 1.3
+
+
+SEED = 1
+
+
+@pytest.mark.parametrize(
+    ("size", "faces"),
+    [
+        pytest.param((120, 160), [(32, 50, 70)], id="smallest"),
+        pytest.param((200, 200), [(190, 100, 110)], id="fills the frame"),
+        pytest.param((200, 300), [(90, 28, 100)], id="cut by the edge"),
+        pytest.param((120, 300), [(60, x, 60) for x in (90, 146, 202)], id="cheek to cheek"),
+        pytest.param((1500, 2000), [(900, 600, 700), (40, 1900, 1400), (120, 1400, 200)], id="large photo"),
+        pytest.param((80, 3000), [(40, x, 40) for x in range(50, 3000, 97)], id="across the tiles' seams"),
+    ],
+)
+def test_each_face_is_found_once(size, faces):
+    assert_finds(detect([frame(*size, *faces)])[1], *faces)
+
+
+def test_the_smallest_size_is_an_option():
+    faces = [(16, 30, 40), (40, 110, 60), (130, 260, 110)]
+    picture = frame(220, 360, *faces)
+    for first, min_size in enumerate([16, 32, 100]):
+        assert_finds(detect([picture], min_size)[1], *faces[first:])
+
+
+@pytest.mark.parametrize("min_size", [0, -5, 1, 1e9, np.nan, np.inf, None, "32"])
+def test_an_absurd_smallest_size_is_refused(min_size):
+    with pytest.raises(InputError, match="smallest face"):
+        detect([frame(50, 50)], min_size)
+
+
+@pytest.mark.parametrize("sizes", [[], [(1, 1)], [(2, 900), (900, 30), (27, 27)], [(240, 320)]])
+def test_no_face_gives_empty_arrays_of_the_usual_types(sizes):
+    image_index, boxes = detect(np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8) for size in sizes)
+    np.testing.assert_array_equal(image_index, np.empty(0, np.int64), strict=True)
+    np.testing.assert_array_equal(boxes, np.empty((0, 4), np.float32), strict=True)
+
+
+def test_results_do_not_depend_on_the_rest_of_the_call(monkeypatch):
+    wide, square = frame(90, 170, (50, 40, 45), (40, 120, 50)), frame(100, 100, (60, 50, 55))
+    pictures = [wide, square, frame(90, 170), wide[:, ::-1], square]
+    alone = np.concatenate([detect([picture])[1] for picture in pictures])
+    for work_bytes in (CPU.work_bytes, 5000):
+        monkeypatch.setattr(CPU, "work_bytes", work_bytes)
+        image_index, boxes = detect(pictures)
+        assert image_index.tolist() == [0, 0, 1, 3, 3, 4]
+        np.testing.assert_allclose(boxes, alone, atol=0.05)
+
+
+def test_a_model_with_any_points_starts_from_the_detector(small_model):
+    faces = gpuforest.load(small_model("points"), "cpu").predict(frame(120, 160, (60, 70, 60)))
+    assert_finds(faces.boxes, (60, 70, 60))
+    assert abs(faces.points[0].mean(axis=0) - [70, 60]).max() < 8
+
+
+def test_cuda_finds_what_the_cpu_does(cuda_backend):
+    stack = np.stack([frame(64, 80, (40, 45, 34)), frame(64, 80), frame(64, 80, (46, 30, 36))])
+    wanted = detect(stack)
+    assert wanted[0].tolist() == [0, 2]
+    with cuda_backend.active():
+        on_device = bundled_detector(cuda_backend)(StackedImages(cuda_backend, cuda_backend.upload(stack)), 32)
+        assert all(isinstance(array, cuda_backend.xp.ndarray) for array in on_device)
+        for image_index, boxes in (map(to_host, on_device), detect(stack, backend=cuda_backend)):
+            np.testing.assert_array_equal(image_index, wanted[0], strict=True)
+            np.testing.assert_allclose(boxes, wanted[1], atol=0.05)
+
+
+def test_launches_and_syncs_do_not_grow_with_the_batch(emulated_backend):
+    detector, counts, costs = bundled_detector(emulated_backend), emulated_backend.counts, []
+    for count in (2, 7):
+        stack = emulated_backend.upload(np.stack([frame(56, 56, (36, 28, 30))] * count))
+        counts.reset()
+        assert len(detector(StackedImages(emulated_backend, stack), 32)[0]) == count
+        costs.append((counts.launches, counts.uploads, counts.syncs))
+        assert counts.pageable_uploads == 0
+        assert counts.bytes_to_host < stack.nbytes / 10
+    assert costs[0] == costs[1]
+    assert costs[0][2] <= 6
+
+
+def test_the_bundled_file_is_under_two_megabytes():
+    assert (PRETRAINED / "detector.npz").stat().st_size < 2_000_000
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("reads", lambda array: array + np.int8([11, 0, 0])),
+        ("reads", lambda array: array + np.int8([0, 0, 1])),
+        ("reads", lambda array: array.astype(np.int32)),
+        ("thresholds", lambda array: array[:, :3]),
+        ("values", lambda array: array[:-1]),
+        ("values", lambda array: array * 1000),
+        ("floors", lambda array: array - 30_000),
+        ("floors", lambda array: array[:0]),
+        ("screen.0.weight", lambda array: array[:-1]),
+        ("confirm.out.bias", lambda array: array[:-1]),
+    ],
+)
+def test_a_damaged_file_is_refused(tmp_path, name, damage):
+    arrays = read_model_file(PRETRAINED / "detector.npz")[1]
+    write_model_file(tmp_path / "bad.npz", {}, arrays | {name: damage(arrays[name])})
+    with pytest.raises(ModelFileError, match=r"bad\.npz"):
+        read_detector(tmp_path / "bad.npz", CPU)
