@@ -16,10 +16,10 @@ import numpy as np
 import gpuforest
 from bench.common import data_parser, print_table
 from gpuforest.arrays import as_pairs
-from gpuforest.geometry import pose_boxes
 from gpuforest.config import compose_settings
 from gpuforest.evaluation import evaluate
 from gpuforest.evaluation.metrics import face_errors, point_errors
+from gpuforest.geometry import pose_boxes
 from gpuforest.io.datasets import read_dataset
 from gpuforest.io.images import read_image
 from gpuforest.training.run import Sources, prepare_job

@@ -49,9 +49,7 @@ def occupancy(threads: int, usage: nvrtc.Usage, limits: Multiprocessor) -> float
 def main() -> None:
     source = joined_source()
     usages = {architecture: nvrtc.compile_for(source, architecture).usage for architecture in LIMITS}
-    print(
-        f"NVRTC {nvrtc.version()}. Under each architecture: registers a thread, and theoretical occupancy.\n"
-    )
+    print(f"NVRTC {nvrtc.version()}. Under each architecture: registers a thread, and theoretical occupancy.\n")
     rows = [["Kernel", "Threads", "Shared bytes", "Spilled bytes", *(f"sm_{number}" for number in LIMITS)]]
     rows.append(["---"] + ["---:"] * (len(rows[0]) - 1))
     for name, signature in parse_signatures(source).items():

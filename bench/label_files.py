@@ -48,9 +48,7 @@ def coco_fields(points: np.ndarray, names: list[str] | None = None) -> dict:
             {"id": row + 1, "image_id": row, "category_id": 1, "bbox": list(BOX), "keypoints": keypoints[row]}
             for row in rows
         ],
-        "categories": [
-            {"id": 1, "name": "face", "keypoints": names or list(map(str, range(points.shape[1])))}
-        ],
+        "categories": [{"id": 1, "name": "face", "keypoints": names or list(map(str, range(points.shape[1])))}],
     }
 
 

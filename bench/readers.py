@@ -1,6 +1,6 @@
 """Time each data reader, and the checks that training runs first, on small and large made-up data sets.
 
-python bench/readers.py [--faces 3000 30000]
+python -m bench.readers [--faces 3000 30000]
 """
 
 import argparse
@@ -8,8 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-import label_files
-
+from bench import label_files
 from gpuforest.checks import require_usable
 from gpuforest.io.datasets import read_dataset
 

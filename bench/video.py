@@ -1,6 +1,6 @@
 """Tracking: jitter on noisy stills, lag on pans, and clips in which a hand crosses the mouth or chin.
 
-Usage: python bench/video.py DATA [--model M] [--device D] [--quick]
+python -m bench.video DATA [--model M] [--device D] [--quick]
 """
 
 import argparse
@@ -29,12 +29,8 @@ def film(sample: Sample, path: np.ndarray) -> list[np.ndarray]:
     centre = (sample.box[:2] + sample.box[2:]) / 2 * scale
     frames = []
     for place in path:
-        frame = cv2.warpAffine(
-            photo, np.c_[np.eye(2) * scale, place - centre], FRAME, borderMode=cv2.BORDER_REPLICATE
-        )
-        frames.append(
-            np.clip(frame + NOISE * rng.standard_normal(frame.shape, np.float32), 0, 255).astype(np.uint8)
-        )
+        frame = cv2.warpAffine(photo, np.c_[np.eye(2) * scale, place - centre], FRAME, borderMode=cv2.BORDER_REPLICATE)
+        frames.append(np.clip(frame + NOISE * rng.standard_normal(frame.shape, np.float32), 0, 255).astype(np.uint8))
     return frames
 
 
@@ -52,9 +48,7 @@ def about_path(results: Iterable[gpuforest.Faces], path: np.ndarray) -> np.ndarr
 def both_ways(model: gpuforest.Model, sample: Sample, path: np.ndarray) -> list[np.ndarray]:
     """Points frame by frame, and tracked."""
     frames = film(sample, path)
-    return [
-        about_path(map(step, frames), path)[SETTLING:] for step in (model.predict, model.tracker().update)
-    ]
+    return [about_path(map(step, frames), path)[SETTLING:] for step in (model.predict, model.tracker().update)]
 
 
 def jitter(points: np.ndarray) -> tuple[float, float]:
@@ -66,9 +60,7 @@ def jitter(points: np.ndarray) -> tuple[float, float]:
 def print_steadiness(model: gpuforest.Model, samples: list[Sample], length: int) -> None:
     steps = np.arange(length)
     still = np.tile(np.divide(FRAME, 2), (length, 1))
-    alone, tracked = np.mean(
-        [list(map(jitter, both_ways(model, sample, still))) for sample in samples], axis=0
-    )
+    alone, tracked = np.mean([list(map(jitter, both_ways(model, sample, still))) for sample in samples], axis=0)
     print(f"| Jitter, px ({FACE_SIZE} px face, noise {NOISE}) | Frame by frame | Tracked | Ratio |")
     print("|---|---:|---:|---:|")
     for name, before, after in zip(("about the mean", "between frames"), alone, tracked, strict=True):

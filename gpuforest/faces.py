@@ -69,7 +69,8 @@ class Faces:
 
     def to_host(self) -> "Faces":
         """The same faces in NumPy arrays."""
-        return replace(self, **{name: to_host(array) for name, array in self._arrays().items()})
+        on_host: dict[str, Array] = {name: to_host(array) for name, array in self._arrays().items()}
+        return replace(self, **on_host)
 
     def mask(self, index: int) -> np.ndarray:
         """(H, W) float32 in the source image's frame; 1 is visible face."""

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -227,7 +226,7 @@ def image_groups(images: Sequence[Any], color: str, backend: Backend) -> Iterato
         return
     threads, first = default_threads(), 0
     with ThreadPoolExecutor(threads) as pool:
-        decoded = in_order(partial(pool.submit, load), range(len(images)), threads + 1)
+        decoded = in_order(lambda index: pool.submit(load, index), range(len(images)), threads + 1)
         for group in chunked(decoded, GROUP_IMAGES, lambda image: image.size / 3):
             yield first, HostImages(backend, group)
             first += len(group)

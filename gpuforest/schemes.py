@@ -63,7 +63,8 @@ class Scheme:
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Scheme":
         regions = {name: tuple(points) for name, points in fields.get("regions", {}).items()}
-        return cls(**{name: _tuples(value) for name, value in fields.items()} | {"regions": regions})
+        values: dict[str, Any] = {name: _tuples(value) for name, value in fields.items()}
+        return cls(**values | {"regions": regions})
 
 
 def _tuples(value: Any) -> Any:

@@ -48,7 +48,7 @@ class DataSettings(Section):
 
 @dataclass
 class AugmentSettings(Section):
-    mirror: bool
+    mirror: bool = field()
     roll: float = between(0, 180)
     stretch: float = between(0, 0.5)
     occlusion: float = between(0, 1)
@@ -73,8 +73,8 @@ class GlomfaceSettings(Section):
     part_widths: list[int] = between(4, 4096)
     levels: int = between(2, 5)
     iterations: int = between(1, 8)
-    part_whole: bool
-    residual: bool
+    part_whole: bool = field()
+    residual: bool = field()
     blend: float = between(0, 1)
     optimiser: str = one_of("adam", "muon")
     rate: float = between(1e-6, 1)
@@ -143,7 +143,7 @@ class ForestSettings(Section):
     variance_floor: float = between(1e-3, 1e4)
     proximity: float = between(1e-3, 1)
     gate: float = between(0, 1)
-    relax: bool
+    relax: bool = field()
     map_size: int = between(2, 128)
     map_shift: int = between(0, 6)
     prior: float = between(0, 100)
@@ -195,13 +195,13 @@ class Settings(Section):
     name: str
     seed: int = between(0, 2**32 - 1)
     stages: list[str] = one_of("align", "glomface", "forest", "context", "visibility")
-    data: DataSettings
-    augment: AugmentSettings
-    align: AlignSettings
-    glomface: GlomfaceSettings
-    forest: ForestSettings
-    context: ContextSettings
-    visibility: VisibilitySettings
+    data: DataSettings = field()
+    augment: AugmentSettings = field()
+    align: AlignSettings = field()
+    glomface: GlomfaceSettings = field()
+    forest: ForestSettings = field()
+    context: ContextSettings = field()
+    visibility: VisibilitySettings = field()
 
     def check(self) -> None:
         if reason := stage_order_fault(self.stages):

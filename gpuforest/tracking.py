@@ -56,9 +56,7 @@ class Tracker:
         **detection: Any,
     ) -> None:
         if detect_every < 1 or patience < 0:
-            raise InputError(
-                f"detect_every must be 1 or more and patience 0 or more; got {detect_every}, {patience}"
-            )
+            raise InputError(f"detect_every must be 1 or more and patience 0 or more; got {detect_every}, {patience}")
         self._model, self._color, self._detection = model, color, detection
         self._detect_every, self._patience, self._smooth = detect_every, patience, smooth
         self._tracks: list[_Track] = []
@@ -78,9 +76,7 @@ class Tracker:
                 self._age(fits)
                 return replace(found, track_ids=np.zeros(0, np.int64))
         self._age(fits)
-        return Faces.concatenate(
-            [self._settle(image, track, fits[track]) for track in self._tracks if track in fits]
-        )
+        return Faces.concatenate([self._settle(image, track, fits[track]) for track in self._tracks if track in fits])
 
     def _follow(self, image: np.ndarray, live: list[_Track]) -> dict[_Track, Faces]:
         """The new fit of each track that is still on a face of its own."""
@@ -131,15 +127,11 @@ class Tracker:
         points = _corrected(track.points, measured) if self._smooth else measured
         visibility = fit.visibility
         if visibility is not None:
-            visibility = visibility * (
-                (points >= -0.5) & (points <= np.subtract(image.shape[1::-1], 0.5))
-            ).all(axis=1)
+            visibility = visibility * ((points >= -0.5) & (points <= np.subtract(image.shape[1::-1], 0.5))).all(axis=1)
         track.points = points.copy()
         track.flow = _Flow(image, track.points, None if visibility is None else visibility[0])
         boxes = fit.boxes + np.tile((points - measured).mean(axis=0), 2)
-        return replace(
-            fit, points=points[None], boxes=boxes, visibility=visibility, track_ids=np.array([track.id])
-        )
+        return replace(fit, points=points[None], boxes=boxes, visibility=visibility, track_ids=np.array([track.id]))
 
 
 class _Flow:
@@ -151,9 +143,7 @@ class _Flow:
         self._step = max(1, int(size / _FLOW_FACE_SIZE))
         limits = image.shape[1::-1]
         self._corner = np.clip(points.min(axis=0) - size / 2, 0, limits).astype(int)
-        self._extent = (
-            np.clip(points.max(axis=0) + size / 2, 0, limits).astype(int) - self._corner
-        ) // self._step
+        self._extent = (np.clip(points.max(axis=0) + size / 2, 0, limits).astype(int) - self._corner) // self._step
         # A hand in front of the face has a motion of its own.
         anchors = points if visibility is None else points[visibility >= 0.5]
         anchors = anchors[:: max(1, len(anchors) // _FLOW_POINTS)]
@@ -207,6 +197,4 @@ def _overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     low, high = first.min(axis=1)[:, None], first.max(axis=1)[:, None]
     other_low, other_high = second.min(axis=1), second.max(axis=1)
     shared = np.maximum(np.minimum(high, other_high) - np.maximum(low, other_low), 0).prod(axis=2)
-    return shared / np.maximum(
-        (high - low).prod(axis=2) + (other_high - other_low).prod(axis=1) - shared, 1e-6
-    )
+    return shared / np.maximum((high - low).prod(axis=2) + (other_high - other_low).prod(axis=1) - shared, 1e-6)

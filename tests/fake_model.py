@@ -11,10 +11,7 @@ from gpuforest.schemes import IBUG68
 from gpuforest.tracking import Tracker
 
 _ANGLES = np.linspace(0, 2 * np.pi, 68, endpoint=False)
-SHAPE = (
-    0.5
-    + np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], axis=1) * np.where(np.arange(68) % 2, 0.2, 0.45)[:, None]
-)
+SHAPE = 0.5 + np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], axis=1) * np.where(np.arange(68) % 2, 0.2, 0.45)[:, None]
 
 
 def scene(*corners, size=40, shape=(96, 160)):
@@ -32,9 +29,7 @@ class FakeModel:
     scheme = IBUG68
     backend = SimpleNamespace(name="cpu", describe=lambda: "a fake device")
 
-    def __init__(
-        self, has_masks=True, batch_size=4, noise=0.0, sway=0.0, fingerprint="fake", most_images=None
-    ):
+    def __init__(self, has_masks=True, batch_size=4, noise=0.0, sway=0.0, fingerprint="fake", most_images=None):
         self.has_masks, self.batch_size, self.fingerprint = has_masks, batch_size, fingerprint
         self.noise, self.sway, self.most_images = noise, sway, most_images
         self.calls = []
@@ -47,9 +42,7 @@ class FakeModel:
             raise MemoryError
         self.calls.append(len(images))
         images = [image[..., ::-1] if color == "bgr" else image for image in images]
-        return self._faces(
-            images, [_patches(image, min_size) for image in images] if boxes is None else boxes
-        )
+        return self._faces(images, [_patches(image, min_size) for image in images] if boxes is None else boxes)
 
     def refine(self, images, points):
         patches = _patches(images[0], 1)
@@ -67,19 +60,13 @@ class FakeModel:
         corners, sides = boxes[:, None, :2], (boxes[:, 2:] - boxes[:, :2])[:, None]
         points = corners + SHAPE * sides + self.sway * len(images)
         for row, number in enumerate(index):
-            points[row] += np.random.default_rng(zlib.crc32(images[number].tobytes())).normal(
-                0, self.noise, (68, 2)
-            )
+            points[row] += np.random.default_rng(zlib.crc32(images[number].tobytes())).normal(0, self.noise, (68, 2))
         masks = {}
         if self.has_masks:
             masks = {
-                "visibility": np.tile(
-                    np.where(np.arange(68) < 48, 0.9, 0.1).astype(np.float32), (len(index), 1)
-                ),
+                "visibility": np.tile(np.where(np.arange(68) < 48, 0.9, 0.1).astype(np.float32), (len(index), 1)),
                 "crop_masks": np.full((len(index), 40, 40), 255, np.uint8),
-                "mask_matrices": np.concatenate([np.eye(2) * sides / 40, corners.mT], axis=2).astype(
-                    np.float32
-                ),
+                "mask_matrices": np.concatenate([np.eye(2) * sides / 40, corners.mT], axis=2).astype(np.float32),
             }
         sizes = np.array([image.shape[:2] for image in images])[index]
         scores = np.broadcast_to(np.float32(scores), len(index))

@@ -5,7 +5,10 @@ import pytest
 import gpuforest
 from tests.drawn_faces import write_faces
 
-_ALIGN = "align.face_sizes=[22,44] align.points_read=[10,10] align.width=32 align.max_examples=500 align.epochs=4"
+_ALIGN = (
+    "align.face_sizes=[22,44] align.points_read=[10,10] align.width=32 "
+    "align.max_examples=500 align.starts=3 align.epochs=4"
+)
 _MASK = (
     "forest.trees=2 forest.trees_per_site=1 forest.faces_per_tree=120 forest.tests=30 forest.codebook=64 "
     "forest.size=64 forest.face_size=36 forest.patch=12 forest.label_patch=4 "
@@ -15,16 +18,16 @@ _GLOMFACE = (
     "glomface.size=48 glomface.face_size=30 glomface.trunk=[8,16,16,16] glomface.width=16 glomface.memory=32 "
     "glomface.part_widths=[16,16,16,16] glomface.iterations=2 glomface.batch=8 glomface.max_steps=120"
 )
+_PAPER = (
+    "forest.trees=2 forest.faces_per_tree=60 forest.size=56 forest.face_size=44 forest.patch=12 forest.label_patch=6 "
+    "forest.box_radii=[1] forest.tests=30 forest.patches_masked=100 forest.label_pairs=32 forest.label_bits=16 "
+    "forest.regression_depth=3 forest.map_size=24 forest.map_shift=2 forest.variance_floor=2 forest.bandwidths=[1.5,3]"
+)
 SMALL = {
     "points": f"preset=points {_ALIGN}".split(),
     "fast": f"preset=fast {_ALIGN} {_MASK}".split(),
     "accurate": f"preset=accurate {_ALIGN} {_MASK} {_GLOMFACE}".split(),
-    "paper": (
-        "preset=paper forest.trees=2 forest.faces_per_tree=60 forest.size=56 forest.face_size=44 forest.patch=12 "
-        "forest.label_patch=6 forest.box_radii=[1] forest.tests=30 forest.patches_masked=100 forest.label_pairs=32 "
-        "forest.label_bits=16 forest.regression_depth=3 forest.map_size=24 forest.map_shift=2 "
-        "forest.variance_floor=2 forest.bandwidths=[1.5,3]"
-    ).split(),
+    "paper": f"preset=paper {_PAPER}".split(),
 }
 
 

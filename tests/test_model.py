@@ -38,7 +38,12 @@ def test_boxes_give_one_face_each_in_order(model):
 def test_no_face_gives_an_empty_result_of_the_usual_form(small_model, preset):
     model = gpuforest.load(small_model(preset), "cpu")
     one = model.predict(IMAGES[0], BOXES[0])
-    for none in (model.predict([], []), model.predict(IMAGES[0], []), model.predict([IMAGES[0]], [[]]), model.predict([])):
+    for none in (
+        model.predict([], []),
+        model.predict(IMAGES[0], []),
+        model.predict([IMAGES[0]], [[]]),
+        model.predict([]),
+    ):
         assert len(none) == 0
         assert len(gpuforest.Faces.concatenate([none, one])) == 1
         assert none.points.dtype == one.points.dtype
@@ -82,7 +87,9 @@ def test_batch_size_and_order_do_not_matter(small_model, preset):
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_cuda_agrees_with_the_cpu(cuda_backend, small_model, preset):
-    on_cpu, on_gpu = (gpuforest.load(small_model(preset), device).predict(list(IMAGES[:12]), BOXES[:12]) for device in ("cpu", "cuda"))
+    on_cpu, on_gpu = (
+        gpuforest.load(small_model(preset), device).predict(list(IMAGES[:12]), BOXES[:12]) for device in ("cpu", "cuda")
+    )
     assert isinstance(on_gpu.points, np.ndarray)
     assert distances(on_cpu, on_gpu).max() < 0.1
     np.testing.assert_allclose(on_gpu.scores, on_cpu.scores, atol=0.03)

@@ -54,10 +54,7 @@ def test_jitter_halves_on_a_still_face():
 def test_points_do_not_trail_a_face_that_starts_and_stops():
     places = [20] * 3 + list(range(20, 80, 6)) + list(range(80, 90)) + [90] * 3
     results = follow([scene((x, 20), size=100, shape=(140, 220)) for x in places], FakeModel(has_masks=False))
-    errors = [
-        np.abs(faces.points[0] - (SHAPE * 100 + (x, 20))).max()
-        for faces, x in zip(results, places, strict=True)
-    ]
+    errors = [np.abs(faces.points[0] - (SHAPE * 100 + (x, 20))).max() for faces, x in zip(results, places, strict=True)]
     assert max(errors) < 0.3
 
 

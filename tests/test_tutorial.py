@@ -24,7 +24,9 @@ def write_labelled_photos(folder, count, seed):
     labels = []
     for number in range(count):
         matrix = cv2.getRotationMatrix2D((175, 195), random.uniform(-15, 15), random.uniform(0.5, 0.8))
-        write_image(folder / f"{number:02d}.jpg", cv2.warpAffine(photo, matrix, (350, 390), borderMode=cv2.BORDER_REPLICATE))
+        write_image(
+            folder / f"{number:02d}.jpg", cv2.warpAffine(photo, matrix, (350, 390), borderMode=cv2.BORDER_REPLICATE)
+        )
         labels.append(cv2.transform(points[None], matrix)[0])
         lines = "".join(f"{x + 1:.2f} {y + 1:.2f}\n" for x, y in labels[-1])
         (folder / f"{number:02d}.pts").write_text(f"version: 1\nn_points: 5\n{{\n{lines}}}\n")

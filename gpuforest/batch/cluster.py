@@ -44,9 +44,7 @@ class Cluster:
             logging.getLogger(__name__).info("Waiting for a worker to join the cluster")
             client.wait_for_workers(1, _SECONDS_TO_WAIT_FOR_A_WORKER)
         facts = client.submit(_facts, self._model, device, pure=False).result()
-        self.facts: ModelFacts = replace(
-            facts, device=f"{len(client.nthreads())} Dask workers ({facts.device})"
-        )
+        self.facts: ModelFacts = replace(facts, device=f"{len(client.nthreads())} Dask workers ({facts.device})")
 
     def run(self, job: Job, chunks: Iterable[list[Input]]) -> Generator[Done, None, None]:
         expected = (__version__, self.facts.fingerprint)
@@ -65,9 +63,7 @@ class Cluster:
 
 
 class _Task:
-    def __init__(
-        self, model: str, device: str, expected: tuple[str, str], job: Job, chunk: list[Input]
-    ) -> None:
+    def __init__(self, model: str, device: str, expected: tuple[str, str], job: Job, chunk: list[Input]) -> None:
         self._model, self._device, self._expected, self._job, self._chunk = (
             model,
             device,
@@ -97,17 +93,13 @@ def _facts(model: str, device: str) -> ModelFacts:
 
 
 @contextmanager
-def connect(
-    address: str, model: str, device: str, workers: int | None, threads: int | None
-) -> Iterator[Cluster]:
+def connect(address: str, model: str, device: str, workers: int | None, threads: int | None) -> Iterator[Cluster]:
     """The cluster at `address`; or for "local", one that lasts as long as this context."""
     dask_log = logging.getLogger("distributed")
     with ExitStack() as stack:
         stack.callback(dask_log.setLevel, dask_log.level)
         dask_log.setLevel(logging.ERROR)
-        scheduler = (
-            stack.enter_context(local_cluster(device, workers, threads)) if address == "local" else address
-        )
+        scheduler = stack.enter_context(local_cluster(device, workers, threads)) if address == "local" else address
         try:
             client = stack.enter_context(distributed.Client(scheduler, set_as_default=False))
         except (OSError, ValueError) as error:
@@ -115,9 +107,7 @@ def connect(
         yield Cluster(client, model, device)
 
 
-def local_cluster(
-    device: str, workers: int | None = None, threads: int | None = None
-) -> distributed.SpecCluster:
+def local_cluster(device: str, workers: int | None = None, threads: int | None = None) -> distributed.SpecCluster:
     """By default a worker for each GPU, or with no GPU for each eight cores.
 
     A Dask scheduler runs whatever it is sent, so this one listens on the loopback address alone, and

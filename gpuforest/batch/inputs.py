@@ -67,13 +67,9 @@ class Inputs:
         slashed = name.replace("\\", "/")
         accents = (unicodedata.normalize("NFC", slashed), unicodedata.normalize("NFD", slashed))
         for spelling in dict.fromkeys((as_written, name, slashed, *accents)):
-            found = [
-                str(path) for path in (list_file.parent / spelling, Path(spelling)) if os.path.exists(path)
-            ]
+            found = [str(path) for path in (list_file.parent / spelling, Path(spelling)) if os.path.exists(path)]
             if len(found) == 2 and not os.path.samefile(*found):
-                yield Input(
-                    name, error=f"{list_file}: {name} could be {found[0]} or {found[1]}; give its full path"
-                )
+                yield Input(name, error=f"{list_file}: {name} could be {found[0]} or {found[1]}; give its full path")
                 return
             if found:
                 yield from self._named(found[0])
@@ -110,9 +106,7 @@ class Inputs:
             if name.startswith("."):  # Such as thumbnail caches, and the "._photo.jpg" that macOS leaves.
                 self.passed_over += 1
             else:
-                yield from self._named(
-                    name if source == "." else os.path.join(source, name), (*parents, identity)
-                )
+                yield from self._named(name if source == "." else os.path.join(source, name), (*parents, identity))
 
 
 def _suffix(name: str) -> str:

@@ -41,9 +41,7 @@ class ModelFacts:
 
     @classmethod
     def of(cls, model: "Model") -> "ModelFacts":
-        return cls(
-            model.fingerprint, model.scheme, model.has_masks, model.batch_size, model.backend.describe()
-        )
+        return cls(model.fingerprint, model.scheme, model.has_masks, model.batch_size, model.backend.describe())
 
 
 @dataclass(frozen=True)

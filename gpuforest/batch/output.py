@@ -88,9 +88,7 @@ def _check_claim(folder: Path, settings: dict[str, Any], products: list[str]) ->
     for name in products:
         if name not in manifest["products"]:
             if os.path.lexists(folder / name):
-                raise InputError(
-                    f"{folder / name} exists, and this run did not write it; choose another output folder"
-                )
+                raise InputError(f"{folder / name} exists, and this run did not write it; choose another output folder")
             manifest["products"].append(name)
     return manifest
 
@@ -192,9 +190,7 @@ class Output:
             _write_manifest(self._folder, self._manifest)
 
     def _edited(self) -> InputError:
-        return InputError(
-            f"{self._folder / RESULTS} was changed after it was written; choose another output folder"
-        )
+        return InputError(f"{self._folder / RESULTS} was changed after it was written; choose another output folder")
 
 
 def _checksum(file: BinaryIO, length: int) -> int:

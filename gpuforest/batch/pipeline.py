@@ -128,22 +128,16 @@ def _turn_on(device: str) -> Any:
     return nullcontext() if device == "cpu" else threading.Lock()
 
 
-def _predict_or_halve(
-    model: "Model", group: list[Loaded | InputError], options: dict[str, Any]
-) -> list[Batch]:
+def _predict_or_halve(model: "Model", group: list[Loaded | InputError], options: dict[str, Any]) -> list[Batch]:
     try:
         return [_predict(model, group, options)]
     except MemoryError:
         pass  # Retried outside this block, whose traceback holds on to the failed call's memory.
     if len(group) > 1:
         half = len(group) // 2
-        return _predict_or_halve(model, group[:half], options) + _predict_or_halve(
-            model, group[half:], options
-        )
+        return _predict_or_halve(model, group[:half], options) + _predict_or_halve(model, group[half:], options)
     assert isinstance(group[0], Loaded)
-    return [
-        Batch([InputError(f"{group[0].name}: {model.backend.name} has too little memory for this image")])
-    ]
+    return [Batch([InputError(f"{group[0].name}: {model.backend.name} has too little memory for this image")])]
 
 
 def _predict(model: "Model", group: list[Loaded | InputError], options: dict[str, Any]) -> Batch:

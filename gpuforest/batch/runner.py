@@ -64,9 +64,7 @@ class Plan:
         if not usable:
             passed_over = _counted(self.inputs.passed_over, "other file")
             raise InputError(first_error or f"no photos or videos in {', '.join(paths)} ({passed_over})")
-        self._boxes = job.boxes and BoxFile(
-            job.boxes, (item.source for item in self.inputs if not item.error)
-        )
+        self._boxes = job.boxes and BoxFile(job.boxes, (item.source for item in self.inputs if not item.error))
 
     def __iter__(self) -> Iterator[Input]:
         for index, item in enumerate(self.inputs):
@@ -75,9 +73,7 @@ class Plan:
             elif boxes := self._boxes.find(item.source):
                 yield replace(item, index=index, boxes=boxes)
             else:
-                yield replace(
-                    item, index=index, error=f"{item.source} is not among the images of {self.job.boxes}"
-                )
+                yield replace(item, index=index, error=f"{item.source} is not among the images of {self.job.boxes}")
 
 
 def run_job(plan: Plan, engine: Engine) -> Summary:
@@ -111,11 +107,7 @@ def _record(results: Iterable[Done], output: Output, job: Job) -> Iterator[Tally
     """Write each chunk. Gives one step of progress for each input, the first with its chunk's tally."""
     errors = 0
     for done in results:
-        with (
-            io.BytesIO(done.lines)
-            if isinstance(done.lines, bytes)
-            else (job.output / done.lines).open("rb") as lines
-        ):
+        with io.BytesIO(done.lines) if isinstance(done.lines, bytes) else (job.output / done.lines).open("rb") as lines:
             output.append(done.digest, lines, done.tally)
         if isinstance(done.lines, Path):
             (job.output / done.lines).unlink()

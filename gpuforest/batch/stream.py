@@ -104,9 +104,7 @@ def _predict_chunk(
     model: Model, with_boxes: bool, color: str, detection: dict[str, Any], chunk: list[_Item]
 ) -> list[Faces | InputError]:
     results: list[Faces | InputError] = []
-    for batch in pipeline.predict_batches(
-        model, chunk, partial(_load, with_boxes, color), color=color, **detection
-    ):
+    for batch in pipeline.predict_batches(model, chunk, partial(_load, with_boxes, color), color=color, **detection):
         for entry in batch.entries:
             if isinstance(entry, InputError):
                 results.append(entry)

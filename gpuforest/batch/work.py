@@ -97,9 +97,7 @@ class _ChunkWorker:
             if self._job.masks:
                 self._write_masks(stem, batch.faces[rows], records[rows])
             if self._job.overlays:
-                head["overlay"] = (
-                    f"{OVERLAYS}/{stem}.{'png' if max(image.shape) > _LARGEST_JPEG_SIDE else 'jpg'}"
-                )
+                head["overlay"] = f"{OVERLAYS}/{stem}.{'png' if max(image.shape) > _LARGEST_JPEG_SIDE else 'jpg'}"
                 write_image(self._place(head["overlay"]), draw_faces(image, batch.faces[rows]))
             out.write(encode_line(head, records[rows]))
             self.tally.images += 1
@@ -111,9 +109,7 @@ class _ChunkWorker:
 
         job = self._job
         tracker = self._model.tracker(detect_every=job.detect_every, smooth=job.smooth, min_size=job.min_size)
-        overlay = (
-            {"overlay": f"{OVERLAYS}/{output_stem(item.index, item.source)}.mp4"} if job.overlays else {}
-        )
+        overlay = {"overlay": f"{OVERLAYS}/{output_stem(item.index, item.source)}.mp4"} if job.overlays else {}
         draft = self.folder / SCRATCH / f"{uuid.uuid4().hex}.mp4"
         with closing(VideoWriter(draft)) as writer:
             try:
@@ -121,9 +117,7 @@ class _ChunkWorker:
                     self._check_stop()
                     boxes = self._boxes(item, frame.image, frame.number)
                     faces = (
-                        tracker.update(frame.image)
-                        if boxes is None
-                        else self._model.predict([frame.image], [boxes])
+                        tracker.update(frame.image) if boxes is None else self._model.predict([frame.image], [boxes])
                     )
                     records = face_records(faces)
                     if job.masks:
@@ -162,9 +156,7 @@ class _ChunkWorker:
             stated = "x".join(map(str, reversed(item.boxes.size or ())))
             raise InputError(f"{item.source} is {width}x{height}, but {self._job.boxes} says {stated}{hint}")
         if (frame is None) != (None in item.boxes.frames):
-            raise InputError(
-                f"{item.source}: in {self._job.boxes}, a video must have frame numbers, and a photo none"
-            )
+            raise InputError(f"{item.source}: in {self._job.boxes}, a video must have frame numbers, and a photo none")
         name = item.source if frame is None else f"{item.source}, frame {frame}"
         return checked_boxes(np.reshape(item.boxes.frames.get(frame, []), (-1, 4)), name)
 

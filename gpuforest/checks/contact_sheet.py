@@ -26,9 +26,7 @@ def contact_sheet(dataset: Dataset, problems: Sequence[Problem] = ()) -> np.ndar
     others = [sample for sample in dataset.samples if sample.origin not in faulty]
     cells = _cells(flagged, max(_MOST // 2, _MOST - len(others)), framed=True)
     wanted = min(_MOST - len(cells), len(others))
-    cells += _cells(
-        [others[row] for row in np.linspace(0, len(others) - 1, wanted, dtype=int)], wanted, framed=False
-    )
+    cells += _cells([others[row] for row in np.linspace(0, len(others) - 1, wanted, dtype=int)], wanted, framed=False)
     if not cells:
         return None
     columns = min(_COLUMNS, len(cells))
@@ -56,7 +54,5 @@ def _cell(sample: Sample, framed: bool) -> np.ndarray:
         cv2.rectangle(tile, (1, 1), (_TILE - 2, _TILE - 2), HIDDEN, 3)
     cell = cv2.copyMakeBorder(tile, 1, _CAPTION, 1, 1, cv2.BORDER_CONSTANT)
     caption = sample.image.name.encode("ascii", "replace").decode()[-30:]
-    cv2.putText(
-        cell, caption, (4, _TILE + _CAPTION - 5), cv2.FONT_HERSHEY_SIMPLEX, 0.42, _INK, 1, cv2.LINE_AA
-    )
+    cv2.putText(cell, caption, (4, _TILE + _CAPTION - 5), cv2.FONT_HERSHEY_SIMPLEX, 0.42, _INK, 1, cv2.LINE_AA)
     return cell

@@ -31,9 +31,7 @@ def file_problems(dataset: Dataset, decode: bool) -> Iterator[Problem]:
             if sample.read_mask is not None:
                 masks_seen += 1
                 if _mask_is_empty(sample, size, decode=masks_seen % mask_step == 0):
-                    yield Problem(
-                        sample.origin, "the mask is empty, as if the whole face were covered", False
-                    )
+                    yield Problem(sample.origin, "the mask is empty, as if the whole face were covered", False)
         except InputError as error:
             yield Problem(sample.origin, str(error))
     for background in dataset.backgrounds:
@@ -72,17 +70,13 @@ def _placement_problems(sample: Sample, size: Size, turned: bool) -> Iterator[Pr
         hint = ": they ignore its EXIF rotation" if turned and sample.image_size == (width, height) else ""
         raise InputError(f"{sample.image} is {width}x{height}, but the labels are for {stated}{hint}")
     if turned and sample.image_size is None:
-        yield Problem(
-            sample.origin, f"{sample.image} has an EXIF rotation; its points are taken as upright", False
-        )
+        yield Problem(sample.origin, f"{sample.image} has an EXIF rotation; its points are taken as upright", False)
     x, y = sample.points.T
     inside = np.count_nonzero((x > -1) & (x < width) & (y > -1) & (y < height))
     if not inside:
         raise InputError(f"all points lie outside the {width}x{height} photo {sample.image}")
     if 2 * inside < np.count_nonzero(~np.isnan(x)):
-        yield Problem(
-            sample.origin, f"most points lie outside the {width}x{height} photo {sample.image}", False
-        )
+        yield Problem(sample.origin, f"most points lie outside the {width}x{height} photo {sample.image}", False)
 
 
 def _mask_is_empty(sample: Sample, size: Size, decode: bool) -> bool:

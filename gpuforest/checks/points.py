@@ -20,22 +20,16 @@ def point_problems(dataset: Dataset) -> Iterator[Problem]:
     boxes = np.array([sample.box for sample in dataset.samples])
     sound = np.ones(len(shapes), bool)
     for rows, message, is_error in _face_faults(shapes, boxes, dataset.scheme):
-        yield from (
-            Problem(dataset.samples[row].origin, message, is_error) for row in np.flatnonzero(rows & sound)
-        )
+        yield from (Problem(dataset.samples[row].origin, message, is_error) for row in np.flatnonzero(rows & sound))
         sound &= ~rows
-    comparable = np.flatnonzero(
-        sound & (np.count_nonzero(~np.isnan(shapes), axis=1) >= _FEWEST_POINTS_TO_COMPARE)
-    )
+    comparable = np.flatnonzero(sound & (np.count_nonzero(~np.isnan(shapes), axis=1) >= _FEWEST_POINTS_TO_COMPARE))
     if len(comparable):
         for row, message in _shape_faults(shapes[comparable], dataset.scheme):
             origin = str(dataset.path) if row is None else dataset.samples[comparable[row]].origin
             yield Problem(origin, message, is_error=False)
 
 
-def _face_faults(
-    shapes: np.ndarray, boxes: np.ndarray, scheme: Scheme
-) -> Iterator[tuple[np.ndarray, str, bool]]:
+def _face_faults(shapes: np.ndarray, boxes: np.ndarray, scheme: Scheme) -> Iterator[tuple[np.ndarray, str, bool]]:
     """Which faces have each fault, its message, and whether it is an error."""
     x, y = shapes.real, shapes.imag
     placed = np.count_nonzero(~np.isnan(shapes), axis=1)
@@ -65,9 +59,7 @@ def _shape_faults(shapes: np.ndarray, scheme: Scheme) -> Iterator[tuple[int | No
     if scheme.mirror is not None and not mirror_fits(mean, scheme.mirror, len(shapes)):
         yield None, f"the mirror table of {scheme.name!r} does not fit the mean face; is the scheme right?"
     worst = distances.max(axis=1)
-    odd = (overall > max(_SHUFFLED, 2 * np.median(overall))) | (
-        worst > max(_STRAY_POINT, 3 * np.median(worst))
-    )
+    odd = (overall > max(_SHUFFLED, 2 * np.median(overall))) | (worst > max(_STRAY_POINT, 3 * np.median(worst)))
     for row in np.flatnonzero(odd).tolist():
         if root_mean_square(misfit(shapes[row].conj(), mean)) < overall[row] / 2:
             yield row, "the points look shuffled: left and right seem to be swapped"

@@ -35,9 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
         dataset, faults = read_what_is_sound(path, scheme, arguments.masks)
         problems = faults + check_dataset(dataset, decode=True)
         errors = sum(problem.is_error for problem in problems)
-        print(
-            *problems, *_summary(dataset), f"  errors: {errors}, warnings: {len(problems) - errors}", sep="\n"
-        )
+        print(*problems, *_summary(dataset), f"  errors: {errors}, warnings: {len(problems) - errors}", sep="\n")
         if (sheet := contact_sheet(dataset, problems)) is not None:
             arguments.output.mkdir(parents=True, exist_ok=True)
             target = arguments.output / f"{name.replace('/', '-')}.contact-sheet.jpg"
@@ -56,9 +54,7 @@ def _summary(dataset: "Dataset") -> list[str]:
         f"photos without: {len(dataset.backgrounds)}",
     ]
     if scheme is not None:
-        mirror = (
-            "no mirror table, so nothing will be mirrored" if scheme.mirror is None else "with a mirror table"
-        )
+        mirror = "no mirror table, so nothing will be mirrored" if scheme.mirror is None else "with a mirror table"
         lines += [
             f"  scheme: {scheme.name}, {len(scheme)} points, {mirror}; unit of error: {scheme.unit_name}",
             f"  faces with a mask: {sum(sample.read_mask is not None for sample in samples)}, "

@@ -17,9 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="M",
         help="a bundled model's name or a model file; repeat it to compare several",
     )
-    parser.add_argument(
-        "-o", "--output", type=Path, metavar="DIR", help="write evaluation.json and report.html here"
-    )
+    parser.add_argument("-o", "--output", type=Path, metavar="DIR", help="write evaluation.json and report.html here")
     add_device_argument(parser)
     add_data_arguments(parser)
 
@@ -36,9 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     datasets = {name: read_dataset(path, scheme, arguments.masks) for name, path in paths.items()}
     for dataset in datasets.values():
         require_usable(dataset)
-    models = {
-        name: gpuforest.load(name, device=arguments.device) for name in arguments.model or [_default_model()]
-    }
+    models = {name: gpuforest.load(name, device=arguments.device) for name in arguments.model or [_default_model()]}
     if arguments.output is not None:
         arguments.output.mkdir(parents=True, exist_ok=True)
 

@@ -31,9 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     faces = parser.add_argument_group("where the faces are (default: detect them)")
     add = faces.add_mutually_exclusive_group().add_argument
-    add(
-        "--boxes", type=Path, metavar="FILE", help="take the boxes from a COCO file or an earlier faces.jsonl"
-    )
+    add("--boxes", type=Path, metavar="FILE", help="take the boxes from a COCO file or an earlier faces.jsonl")
     add("--cropped", action="store_true", help="each whole image is one face's box")
     add(
         "--min-size",

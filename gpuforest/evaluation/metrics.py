@@ -84,6 +84,4 @@ def confusion(guess: np.ndarray, truth: np.ndarray) -> np.ndarray:
 def accuracies(counts: np.ndarray) -> tuple[float, float]:
     """From a `confusion` table, the share of right pixels, and the mean of each class's share."""
     right, totals = np.diag(counts), counts.sum(axis=1)
-    return 100 * float(right.sum() / totals.sum()), 100 * float(
-        np.mean(right[totals > 0] / totals[totals > 0])
-    )
+    return 100 * float(right.sum() / totals.sum()), 100 * float(np.mean(right[totals > 0] / totals[totals > 0]))

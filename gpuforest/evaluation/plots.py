@@ -68,16 +68,12 @@ def _error_curves(evaluations: Mapping[str, Evaluation], colours: Mapping[str, s
         axes.plot(limits, 100 * within / len(result.face_errors), color=colours[name])
     axes.axvline(metrics.FAILURE_LIMIT, color="grey", linestyle=":")
     units = " or ".join(sorted({str(result.unit_name) for result in evaluations.values()}))
-    axes.set(
-        xlim=(0, _CURVE_LIMIT), ylim=(0, 101), xlabel=f"Error (% of {units})", ylabel="Faces within it (%)"
-    )
+    axes.set(xlim=(0, _CURVE_LIMIT), ylim=(0, 101), xlabel=f"Error (% of {units})", ylabel="Faces within it (%)")
     _finish_curves(axes, list(evaluations), "lower right")
     return figure
 
 
-def _precision_recall(
-    points: Mapping[str, tuple[np.ndarray, np.ndarray]], colours: Mapping[str, str]
-) -> Figure:
+def _precision_recall(points: Mapping[str, tuple[np.ndarray, np.ndarray]], colours: Mapping[str, str]) -> Figure:
     figure, axes = _new_chart()
     for name, (chance, hidden) in points.items():
         precision, recall = metrics.precision_recall_curve(chance, hidden)
@@ -91,9 +87,7 @@ def _precision_recall(
 
 def _point_maps(evaluations: Mapping[str, Evaluation]) -> list[tuple[str, Figure]]:
     """Each point's mean error on the data's mean face. The models share one colour scale."""
-    errors = {
-        name: metrics.face_errors(e.errors.T) for name, e in evaluations.items() if e.errors is not None
-    }
+    errors = {name: metrics.face_errors(e.errors.T) for name, e in evaluations.items() if e.errors is not None}
     if not errors:
         return []
     face = mean_shape(shapes_of(next(iter(evaluations.values())).dataset.samples))

@@ -84,9 +84,7 @@ def _json(results: Results) -> str:
             "model": model,
             "faces": len(result.dataset.samples),
             "unit": result.unit_name,
-            "figures": {
-                name: value if math.isfinite(value) else None for name, value in result.figures.items()
-            },
+            "figures": {name: value if math.isfinite(value) else None for name, value in result.figures.items()},
         }
         for evaluations in results.values()
         for model, result in evaluations.items()

@@ -67,12 +67,8 @@ class Evaluation:
     def _flags(self) -> tuple[np.ndarray, np.ndarray]:
         """(F, L) which points are labelled as visible, and which as hidden."""
         samples = self.dataset.samples
-        flagged = np.array(
-            [~np.isnan(sample.points[:, 0]) & (sample.hidden is not None) for sample in samples]
-        )
-        hidden = np.array(
-            [row if s.hidden is None else s.hidden for s, row in zip(samples, flagged, strict=True)]
-        )
+        flagged = np.array([~np.isnan(sample.points[:, 0]) & (sample.hidden is not None) for sample in samples])
+        hidden = np.array([row if s.hidden is None else s.hidden for s, row in zip(samples, flagged, strict=True)])
         return flagged & ~hidden, flagged & hidden
 
     @cached_property
@@ -145,9 +141,7 @@ def evaluate(model: Predictor, dataset: Dataset) -> Evaluation:
             badness = -ious[rows]
         else:
             truth, boxes = np.array([s.points for s in batch], np.float64), np.array([s.box for s in batch])
-            errors[rows] = metrics.point_errors(
-                faces.points[:, order], truth, scheme.unit_lengths(truth, boxes)
-            )
+            errors[rows] = metrics.point_errors(faces.points[:, order], truth, scheme.unit_lengths(truth, boxes))
             badness = metrics.face_errors(errors[rows])
             if model.has_masks:
                 visibility[rows] = faces.visibility[:, order]
@@ -177,9 +171,7 @@ def _matching_points(predicted: Scheme, labelled: Scheme) -> list[int] | None:
 def _predictions(model: Predictor, samples: Sequence[Sample]) -> Iterator[tuple[np.ndarray, Faces]]:
     """Rows of `samples` with their predictions. A photo's faces go together, so that it is decoded once."""
     first_rows: dict[object, int] = {}
-    by_photo = np.argsort(
-        [first_rows.setdefault(s.image, row) for row, s in enumerate(samples)], kind="stable"
-    )
+    by_photo = np.argsort([first_rows.setdefault(s.image, row) for row, s in enumerate(samples)], kind="stable")
     for start in range(0, len(samples), model.batch_size):
         rows = by_photo[start : start + model.batch_size]
         groups = groupby((samples[row] for row in rows), key=lambda sample: sample.image)

@@ -42,8 +42,8 @@ def leaf_votes(
         x, y, square = _means(np.c_[offsets.real, offsets.imag, np.abs(offsets) ** 2], leaves, count).T
         means[:, point], variances[:, point] = x + 1j * y, np.maximum(square - x * x - y * y, 0)
     nearest = np.argsort(np.abs(means), axis=1, kind="stable")[:, : settings.votes_per_leaf]
-    offsets, variances = (np.take_along_axis(table, nearest, axis=1) for table in (means, variances))
-    weights = np.ceil(255 * settings.variance_floor / (variances + settings.variance_floor))
+    offsets, spreads = np.take_along_axis(means, nearest, axis=1), np.take_along_axis(variances, nearest, axis=1)
+    weights = np.ceil(255 * settings.variance_floor / (spreads + settings.variance_floor))
     votes = np.dstack([nearest, np.rint(as_pairs(offsets) * (1 << VOTE_BITS)).clip(-8191, 8191), weights])
     return (votes * (np.abs(offsets) <= longest_vote(settings))[..., None]).astype(np.int16)
 

@@ -46,9 +46,7 @@ class BoxFile:
             raise
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             reason = f"the field {error} is missing" if isinstance(error, KeyError) else error
-            raise InputError(
-                f"{path} is not {'a faces.jsonl' if is_jsonl else 'a COCO file'}: {reason}"
-            ) from None
+            raise InputError(f"{path} is not {'a faces.jsonl' if is_jsonl else 'a COCO file'}: {reason}") from None
         # An earlier run wrote its sources as they were typed, so from the current folder.
         folders = (Path(), path.parent) if is_jsonl else (path.parent, Path())
         self._by_file = self._pair(entries.values(), folders, sources)
@@ -80,9 +78,7 @@ class BoxFile:
             if ending:
                 entry = paired[file] = by_ending[ending]
                 if (other := claims.setdefault(entry.name, file)) != file:
-                    raise InputError(
-                        f"{self.path}: {entry.name} could be {other} or {file}; give one of their folders"
-                    )
+                    raise InputError(f"{self.path}: {entry.name} could be {other} or {file}; give one of their folders")
         if not paired:
             example = next((f", such as {entry.name}" for entry in entries), "")
             raise InputError(f"none of the inputs is among the images of {self.path}{example}")
@@ -134,9 +130,7 @@ def _face_categories(coco: dict[str, Any], path: Path) -> set[str]:
     names = {str(category["id"]): str(category["name"]) for category in coco["categories"]}
     if faces := {key for key, name in names.items() if "face" in name.lower()}:
         return faces
-    raise InputError(
-        f"{path} has boxes of several categories ({', '.join(names.values())}), and none is called 'face'"
-    )
+    raise InputError(f"{path} has boxes of several categories ({', '.join(names.values())}), and none is called 'face'")
 
 
 def _four_numbers(values: Any, name: str) -> Box:

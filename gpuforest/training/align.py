@@ -64,7 +64,7 @@ def make_pool(job: Job, faces: list[Portrait], face_size: int, name: str, plain:
 def learn_steps(
     job: Job, name: str, network: Callable[[Learner, Reading], Array], tables: Iterable[Array], epochs: float
 ) -> Arrays:
-    """Fit a network by mean point distance. `tables` are the two arrays of a reading, the true steps and their trust."""
+    """Fit a network by mean point distance. `tables` are a reading's two arrays, the true steps and their trust."""
     (features, shapes, steps, trust), learner = tables, job.learner(name)
 
     def gradient_of(rows: Array) -> Array:

@@ -174,5 +174,5 @@ def _paste(
         offset = cmath.rect(random.uniform(0, 0.04 * size), random.uniform(0, np.pi))
         shadow = cv2.blur(np.roll(alpha, (int(offset.imag), int(offset.real)), (0, 1)), (7, 7))
         shade = cv2.max(alpha, cv2.convertScaleAbs(shadow, alpha=random.uniform(0.2, 0.6)))
-    behind = cv2.multiply(image, cv2.cvtColor(~shade, cv2.COLOR_GRAY2RGB), scale=1 / 255)
+    behind = cv2.multiply(image, cv2.cvtColor(255 - shade, cv2.COLOR_GRAY2RGB), scale=1 / 255)
     return cv2.add(behind, cv2.transform(layer, np.c_[np.diag(gains), np.zeros(3)])), cv2.max(cover, alpha)

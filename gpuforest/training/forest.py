@@ -67,7 +67,7 @@ class Trainer:
                 along = random.choice(edge, round(settings.edge_share * settings.patches_masked))
             count = settings.patches_masked - len(along)
         near = as_pairs(random.choice(points, round(settings.point_share * count)))
-        near = np.rint(random.normal(near, 0.75 * settings.affinity * settings.plane_face).clip(0, size - 1))
+        near = np.rint(np.clip(random.normal(near, 0.75 * settings.affinity * settings.plane_face), 0, size - 1))
         anywhere = random.integers(size * size, size=count - len(near))
         return np.sort(np.concatenate([along, near.astype(int) @ [1, size], anywhere]))
 

@@ -33,12 +33,13 @@ class _Blend(torch.autograd.Function):
 
 
 class TorchPrimitives(nn.Module):
-    xp = torch
 
     def __init__(self, device: torch.device, random: np.random.Generator) -> None:
         super().__init__()
+        self.xp: Any = torch
         self.device, self.random = device, random
-        self.matrices, self.biases, self.norms = nn.ParameterDict(), nn.ParameterDict(), nn.ModuleDict()
+        self.matrices, self.biases = nn.ParameterDict(), nn.ParameterDict()
+        self.norms: Any = nn.ModuleDict()
 
     def constant(self, array: np.ndarray) -> Tensor:
         return torch.tensor(array, dtype=torch.float32, device=self.device)

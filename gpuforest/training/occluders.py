@@ -104,7 +104,7 @@ class Occluders:
         self.cut_outs = cut_outs
         self.textures = [face.image for face in corpus.training]
         growth = outline_growth(corpus.mean_shape)
-        lifted = defaultdict(list)
+        lifted: dict[int, list[Occluder]] = defaultdict(list)
         for face in corpus.training:
             if face.mask is not None and len(lifted[face.source]) < MOST_LIFTED and (found := _lift(face, growth)):
                 lifted[face.source].append(found)

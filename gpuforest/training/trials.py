@@ -67,7 +67,7 @@ def run_stages(job: Job, images: np.ndarray, starts: np.ndarray) -> FaceBatch:
 def trial(
     job: Job, faces: Sequence[Portrait], random: np.random.Generator, plain: bool = False
 ) -> tuple[Examples, FaceBatch]:
-    """Augment the faces, and run the stages so far on them: from fairly good boxes, or from their own if none has run."""
+    """Augment the faces, and run the stages so far on them: from fairly good boxes or, with no stage, their own."""
     examples, augment = show(job, faces, canvas(job.face_size), random, plain), job.augmenter.settings
     if job.stages:
         starts = compose(examples.poses, jitter(random, len(faces), 0.05, 0.08, 8))

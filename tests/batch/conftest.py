@@ -38,9 +38,7 @@ def predict(monkeypatch):
 
 @pytest.fixture
 def records():
-    return lambda folder="out": [
-        json.loads(line) for line in Path(folder, "faces.jsonl").read_bytes().splitlines()
-    ]
+    return lambda folder="out": [json.loads(line) for line in Path(folder, "faces.jsonl").read_bytes().splitlines()]
 
 
 @pytest.fixture
@@ -49,10 +47,6 @@ def contents():
 
     def read(folder):
         files = {path.relative_to(folder): path for path in Path(folder).rglob("*") if path.is_file()}
-        return {
-            name.as_posix(): path.read_bytes()
-            for name, path in files.items()
-            if name.parts[0] != ".gpuforest"
-        }
+        return {name.as_posix(): path.read_bytes() for name, path in files.items() if name.parts[0] != ".gpuforest"}
 
     return read

@@ -23,9 +23,7 @@ def test_photos_videos_and_bad_files_mix(predict, make_photos, records, capsys):
     make_video("p/c.mp4", [[(10, 10)], [], [(12, 10)]])
     assert predict("p", "-o", "out", "gone.jpg", "--masks", "--overlays", "--format", "csv,coco,pts") == 1
     lines = records()
-    assert [
-        (line["source"][:3], line.get("frame"), line.get("time"), len(line["faces"])) for line in lines
-    ] == [
+    assert [(line["source"][:3], line.get("frame"), line.get("time"), len(line["faces"])) for line in lines] == [
         ("p/a", None, None, 1),
         ("p/b", None, None, 0),
         ("p/c", 0, 0, 1),
@@ -93,9 +91,7 @@ def test_results_serve_as_boxes(predict, make_photos, records, name):
     make_video("p/c.mp4", [[(10, 10)], [], [(60, 10), (110, 40)]])
     assert predict("p", "-o", "first", "--format", "coco", "--no-smoothing") == 0
     assert predict("p", "-o", "out", "--boxes", f"first/{name}") == 0
-    first, second = (
-        [[face["box"] for face in line["faces"]] for line in records(run)] for run in ("first", "out")
-    )
+    first, second = ([[face["box"] for face in line["faces"]] for line in records(run)] for run in ("first", "out"))
     assert first == second
     assert list(map(len, second)) == [1, 1, 1, 0, 2]
 

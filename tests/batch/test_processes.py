@@ -29,9 +29,7 @@ def unbroken(make_photos):
 
 def test_a_killed_run_resumes(unbroken):
     results = Path("out/faces.jsonl")
-    with subprocess.Popen(
-        [sys.executable, "-m", "gpuforest", *COMMAND, "-o", "out", "--threads", "1"]
-    ) as run:
+    with subprocess.Popen([sys.executable, "-m", "gpuforest", *COMMAND, "-o", "out", "--threads", "1"]) as run:
         while run.poll() is None and not (results.exists() and results.stat().st_size):
             time.sleep(0.005)
         run.kill()
@@ -51,16 +49,12 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_records(unbroken, monkeypa
     def kill_a_worker_once(*arguments):
         if not hosts:
             workers = [psutil.Process(nanny.pid) for nanny in clusters[0].workers.values()]
-            sockets = [
-                socket for process in (psutil.Process(), *workers) for socket in process.net_connections()
-            ]
+            sockets = [socket for process in (psutil.Process(), *workers) for socket in process.net_connections()]
             hosts.update(socket.laddr.ip for socket in sockets if socket.status == psutil.CONN_LISTEN)
             os.kill(workers[0].pid, signal.SIGKILL)
         append(*arguments)
 
-    monkeypatch.setattr(
-        cluster, "local_cluster", lambda *given: clusters.append(local_cluster(*given)) or clusters[0]
-    )
+    monkeypatch.setattr(cluster, "local_cluster", lambda *given: clusters.append(local_cluster(*given)) or clusters[0])
     monkeypatch.setattr(Output, "append", kill_a_worker_once)
     assert main([*COMMAND, "-o", "out", "--scheduler", "local", "--workers", "2", "--threads", "1"]) == 1
     assert Path("out/faces.jsonl").read_bytes() == unbroken

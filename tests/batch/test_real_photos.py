@@ -47,19 +47,12 @@ def test_each_kind_of_file_gives_the_clean_photo_s_points(model):
 def test_the_command_and_the_api_agree(model, records):
     face = PORTRAIT[62:164, 80:182]
     Image.fromarray(face).save("face.png")
-    assert (
-        main(
-            ["predict", "face.png", "-o", "out", "--model", "fast", "--device", "cpu", "--cropped", "--masks"]
-        )
-        == 0
-    )
+    assert main(["predict", "face.png", "-o", "out", "--model", "fast", "--device", "cpu", "--cropped", "--masks"]) == 0
     (written,) = records()[0]["faces"]
     faces = model.predict(face, [[0, 0, 102, 102]])
     np.testing.assert_array_equal(model.predict("face.png", [[0, 0, 102, 102]]).points, faces.points)
     np.testing.assert_allclose(written["points"], faces.points[0], atol=0.01)
-    np.testing.assert_allclose(
-        read_image(Path("out", written["mask"]))[..., 0] / 255, faces.mask(0), atol=1e-6
-    )
+    np.testing.assert_allclose(read_image(Path("out", written["mask"]))[..., 0] / 255, faces.mask(0), atol=1e-6)
 
 
 def test_a_stream_calls_the_user_s_detector_one_at_a_time(model):

@@ -28,9 +28,7 @@ def test_a_run_cut_at_any_byte_resumes_to_the_same_end(predict, chunks, share, i
     results, journal = Path("out/faces.jsonl"), Path("out/.gpuforest/journal")
     lines, entries = (path.read_bytes().splitlines(keepends=True) for path in (results, journal))
     entry, chunk = b"".join(entries[chunks : chunks + 1]), b"".join(lines[4 * chunks : 4 * chunks + 4])
-    entry, chunk = (
-        (entry[: int(share * len(entry))], b"") if in_journal else (entry, chunk[: int(share * len(chunk))])
-    )
+    entry, chunk = (entry[: int(share * len(entry))], b"") if in_journal else (entry, chunk[: int(share * len(chunk))])
     journal.write_bytes(b"".join(entries[:chunks]) + entry)
     results.write_bytes(b"".join(lines[: 4 * chunks]) + chunk)
     model = FakeModel(sway=0.1)
@@ -39,9 +37,7 @@ def test_a_run_cut_at_any_byte_resumes_to_the_same_end(predict, chunks, share, i
     assert sum(model.calls) <= max(0, 14 - 4 * chunks)
 
 
-@pytest.mark.parametrize(
-    ("failure", "status"), [(OSError(errno.ENOSPC, "No space"), 1), (KeyboardInterrupt(), 130)]
-)
+@pytest.mark.parametrize(("failure", "status"), [(OSError(errno.ENOSPC, "No space"), 1), (KeyboardInterrupt(), 130)])
 def test_after_a_full_disk_or_ctrl_c(predict, contents, monkeypatch, failure, status):
     write_image = work.write_image
 
@@ -55,17 +51,11 @@ def test_after_a_full_disk_or_ctrl_c(predict, contents, monkeypatch, failure, st
         patch.setattr(work, "write_image", fail_at_the_tenth)
         assert predict("p", "-o", "out", *EVERYTHING) == status
     assert contents("out")["faces.jsonl"].count(b"\n") == 8
-    assert (
-        predict("p", "-o", "out", *EVERYTHING)
-        == predict("p", "-o", "whole", *EVERYTHING, "--threads", "1")
-        == 0
-    )
+    assert predict("p", "-o", "out", *EVERYTHING) == predict("p", "-o", "whole", *EVERYTHING, "--threads", "1") == 0
     assert contents("out") == contents("whole")
 
 
-def test_a_finished_run_keeps_its_status_and_can_gain_formats_and_later_inputs(
-    predict, make_photos, contents
-):
+def test_a_finished_run_keeps_its_status_and_can_gain_formats_and_later_inputs(predict, make_photos, contents):
     Path("p/03.png").write_bytes(b"")
     assert predict("p", "-o", "out") == 1
     model = FakeModel()

@@ -14,24 +14,18 @@ class FakeModel:
     def __init__(self, dataset, shift=0.0, noise=0.0, share=1.0, has_masks=True, scheme=None):
         self.scheme, self.has_masks = scheme or dataset.scheme, has_masks
         self.shift, self.noise, self.share = shift, noise, share
-        self.known = {
-            (sample.image, *sample.box.round(1)): (row, sample) for row, sample in enumerate(dataset.samples)
-        }
+        self.known = {(sample.image, *sample.box.round(1)): (row, sample) for row, sample in enumerate(dataset.samples)}
         self.calls = []
 
     def predict(self, images, boxes):
         self.calls.append(list(images))
         pairs = zip(images, boxes, strict=True)
-        return Faces.concatenate(
-            [self._face(photo, box) for photo, group in pairs for box in np.float32(group)]
-        )
+        return Faces.concatenate([self._face(photo, box) for photo, group in pairs for box in np.float32(group)])
 
     def _face(self, photo, box):
         row, sample = self.known[photo, *box.round(1)]
         random, count = np.random.default_rng(row), len(self.scheme)
-        points = np.resize(np.nan_to_num(sample.points), (count, 2)) + random.normal(
-            0, self.noise, (count, 2)
-        )
+        points = np.resize(np.nan_to_num(sample.points), (count, 2)) + random.normal(0, self.noise, (count, 2))
         points[:, 0] += self.shift
         hidden = np.resize(False if sample.hidden is None else sample.hidden, count)
         visibility = np.clip(0.9 - 0.8 * hidden + random.normal(0, self.noise / 8, count), 0, 1).round(2)

@@ -22,9 +22,7 @@ def test_every_figure_of_a_known_mistake(dataset):
 
 
 def test_a_model_is_scored_on_what_it_predicts(dataset):
-    assert evaluate(FakeModel(dataset, shift=2, has_masks=False), dataset).figures == pytest.approx(
-        POINT_FIGURES
-    )
+    assert evaluate(FakeModel(dataset, shift=2, has_masks=False), dataset).figures == pytest.approx(POINT_FIGURES)
     same_count = Scheme("other", tuple(f"{number}x" for number in range(68)))
     for scheme in (LFW10, same_count):
         result = evaluate(FakeModel(dataset, share=0.5, scheme=scheme), dataset)

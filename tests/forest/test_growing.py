@@ -16,7 +16,13 @@ from gpuforest.forest.scoring import best_splits
 
 SIDE = 24
 SETTINGS = replace(
-    compose_settings(["preset=paper"]).forest, patch=8, label_patch=4, box_radii=[1], tests=12, label_pairs=8, label_bits=8
+    compose_settings(["preset=paper"]).forest,
+    patch=8,
+    label_patch=4,
+    box_radii=[1],
+    tests=12,
+    label_pairs=8,
+    label_bits=8,
 )
 
 
@@ -27,7 +33,11 @@ def grow(backend, count=600, masked=400, **changes):
     for face in range(6):
         masks[face, 0, 8 + face :] = 255
     planes = np.zeros((6, 4, SIDE, SIDE), np.uint8)
-    planes[:, 0], planes[:, 1], planes[:, 2] = masks[:, 0], np.arange(SIDE) * 10, random.integers(0, 256, (6, SIDE, SIDE))
+    planes[:, 0], planes[:, 1], planes[:, 2] = (
+        masks[:, 0],
+        np.arange(SIDE) * 10,
+        random.integers(0, 256, (6, SIDE, SIDE)),
+    )
     faces, rows, columns = random.integers(0, 6, count), *random.integers(4, SIDE - 4, (2, count))
     sites, mask_sites = ((faces * depth * SIDE + rows) * SIDE + columns for depth in (4, 2))
     affinity = np.rint(255 * np.exp(-np.abs(columns[:, None] - [6, 18]) / 4)).astype(np.float32)
@@ -65,7 +75,9 @@ def test_the_kind_of_node_decides_which_plane_the_root_reads(regression_depth, p
 
 def test_both_devices_grow_the_same_tree(cuda_backend):
     on_cpu, on_gpu = (grow(backend, regression_depth=2)[0] for backend in (get_backend("cpu"), cuda_backend))
-    same = all(np.array_equal(a, b) for a, b in zip(*(g.trees.arrays().values() for g in (on_cpu, on_gpu)), strict=True))
+    same = all(
+        np.array_equal(a, b) for a, b in zip(*(g.trees.arrays().values() for g in (on_cpu, on_gpu)), strict=True)
+    )
     # A real card rounds its logarithms otherwise, which may break a tie the other way.
     assert same or (not hasattr(cuda_backend, "counts") and abs(len(on_gpu.starts) / len(on_cpu.starts) - 1) < 0.15)
 
@@ -148,7 +160,9 @@ def test_votes_are_mean_offsets_nearest_first_weighted_by_their_spread():
 
 def test_a_codebook_stays_near_its_labels_and_an_unlimited_one_is_exact():
     random = np.random.default_rng(0)
-    labels = (random.integers(0, 2, (8, 4, 4))[random.integers(0, 8, 500)] * 200 + random.integers(0, 9, (500, 4, 4))).astype(np.uint8)
+    labels = (
+        random.integers(0, 2, (8, 4, 4))[random.integers(0, 8, 500)] * 200 + random.integers(0, 9, (500, 4, 4))
+    ).astype(np.uint8)
     book, entries = share_labels(labels, 0, random)
     np.testing.assert_array_equal(book[entries], labels)
     book, entries = share_labels(labels, 64, random)

@@ -54,6 +54,4 @@ def cuda_backend(request):
 
 @pytest.fixture(params=["cpu", *_CUDA])
 def backend(request):
-    return (
-        get_backend("cpu") if request.param == "cpu" else request.getfixturevalue(f"{request.param}_backend")
-    )
+    return get_backend("cpu") if request.param == "cpu" else request.getfixturevalue(f"{request.param}_backend")

@@ -105,9 +105,7 @@ def test_hidden_syncs_are_counted(compute):
 
 def test_reductions_and_elements_are_arrays():
     a = xp.asarray(HOST)
-    assert [(type(value), value.shape) for value in (a.sum(), a[1, 2], a.argmax() + 1)] == [
-        (xp.ndarray, ())
-    ] * 3
+    assert [(type(value), value.shape) for value in (a.sum(), a[1, 2], a.argmax() + 1)] == [(xp.ndarray, ())] * 3
 
 
 def test_bytes_are_counted():
@@ -119,9 +117,7 @@ def test_bytes_are_counted():
 def test_other_libraries_arrays_are_shared_and_not_copied():
     a = xp.asarray(HOST)[:, ::-1]
     by_interface = xp.asarray(SimpleNamespace(__cuda_array_interface__=a.__cuda_array_interface__))
-    by_capsule = xp.from_dlpack(
-        SimpleNamespace(__dlpack__=a.__dlpack__, __dlpack_device__=a.__dlpack_device__)
-    )
+    by_capsule = xp.from_dlpack(SimpleNamespace(__dlpack__=a.__dlpack__, __dlpack_device__=a.__dlpack_device__))
     assert {(b.data.ptr, b.strides) for b in (by_interface, by_capsule)} == {(a.data.ptr, a.strides)}
     with pytest.raises(BufferError):
         xp.from_dlpack(HOST)
@@ -157,9 +153,5 @@ def test_the_stand_in_offers_nothing_that_cupy_lacks():
     pairs += [(getattr(timeline, name), getattr(cupy.cuda, name)) for name in ("Device", "Event", "Stream")]
     pairs += [(array.MemoryPointer, cupy.cuda.MemoryPointer), (cuda.RawModule, cupy.RawModule)]
     for ours, theirs in pairs:
-        offered = {
-            name for name in dir(ours) if not name.startswith("_") or inspect.isfunction(getattr(ours, name))
-        }
-        assert {name for name in offered - set(dir(theirs)) if name.endswith("__") or name[0] != "_"} <= {
-            "__getattr__"
-        }
+        offered = {name for name in dir(ours) if not name.startswith("_") or inspect.isfunction(getattr(ours, name))}
+        assert {name for name in offered - set(dir(theirs)) if name.endswith("__") or name[0] != "_"} <= {"__getattr__"}

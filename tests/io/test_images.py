@@ -124,9 +124,7 @@ def test_a_huge_image_is_refused_from_its_header(tmp_path, side):
         read_image(tmp_path / "a.png")
 
 
-@pytest.mark.parametrize(
-    ("content", "reason"), [(None, "No such file"), (b"", "empty"), (b"<html>", "not an image")]
-)
+@pytest.mark.parametrize(("content", "reason"), [(None, "No such file"), (b"", "empty"), (b"<html>", "not an image")])
 def test_errors_name_the_cause(tmp_path, content, reason):
     if content is not None:
         (tmp_path / "a.jpg").write_bytes(content)

@@ -66,11 +66,20 @@ def test_a_file_with_any_array_or_setting_changed_is_refused_or_runs(small_model
     header, arrays = read_model_file(small_model(data.draw(st.sampled_from(["fast", "paper"]))))
     if data.draw(st.booleans()):
         name = data.draw(st.sampled_from(sorted(arrays)))
-        changes = [np.ravel, np.transpose, np.zeros_like, lambda a: np.atleast_1d(a)[..., 1:], lambda a: a * 50, lambda a: a.real.astype(float)]
+        changes = [
+            np.ravel,
+            np.transpose,
+            np.zeros_like,
+            lambda a: np.atleast_1d(a)[..., 1:],
+            lambda a: a * 50,
+            lambda a: a.real.astype(float),
+        ]
         arrays[name] = data.draw(st.sampled_from(changes))(arrays[name])
     else:
         chosen = data.draw(st.sampled_from(header["stages"]))["settings"]
-        chosen[data.draw(st.sampled_from(sorted(chosen)))] = data.draw(st.sampled_from([0, 1, 8, 24, -3, 2.5, None, "x", [3], []]))
+        chosen[data.draw(st.sampled_from(sorted(chosen)))] = data.draw(
+            st.sampled_from([0, 1, 8, 24, -3, 2.5, None, "x", [3], []])
+        )
     path = tmp_path_factory.getbasetemp() / "changed.npz"
     write_model_file(path, header, arrays)
     try:

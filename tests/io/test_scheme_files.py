@@ -18,9 +18,7 @@ def test_built_in_schemes_are_found_by_name():
         read_scheme("cofw30")
 
 
-@pytest.mark.parametrize(
-    "saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n\r\n").replace("  ", "\t")]
-)
+@pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n\r\n").replace("  ", "\t")])
 def test_a_full_scheme(tmp_path, saved):
     text = """points: [eye_l, eye_r, no, lip]
 mirror:

@@ -84,9 +84,7 @@ def test_a_whole_video_with_longer_sound_is_whole(tmp_path, name):
     assert [frame.time for frame in frames] == pytest.approx(np.arange(50) / 25, abs=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("name", "options"), [("a.mkv", {}), ("a.mp4", {"movflags": "faststart"}), ("a.avi", {})]
-)
+@pytest.mark.parametrize(("name", "options"), [("a.mkv", {}), ("a.mp4", {"movflags": "faststart"}), ("a.avi", {})])
 def test_a_cut_video_gives_its_frames_and_then_an_error(tmp_path, name, options):
     path = noisy_video(tmp_path / name, options)
     whole = list(read_frames(path))

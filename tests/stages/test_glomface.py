@@ -41,7 +41,12 @@ def test_each_part_lies_within_one_part_of_the_level_above(scheme):
 
 @pytest.mark.parametrize(
     ("settings", "scheme"),
-    [(SLIM, IBUG68), (PATCHES, COFW29), (replace(SLIM, levels=2, residual=False), TRIANGLE), (replace(SLIM, part_whole=False), COFW29)],
+    [
+        (SLIM, IBUG68),
+        (PATCHES, COFW29),
+        (replace(SLIM, levels=2, residual=False), TRIANGLE),
+        (replace(SLIM, part_whole=False), COFW29),
+    ],
 )
 def test_pytorch_and_both_backends_agree(backend, settings, scheme):
     torch, ops, network = torch_network(settings, scheme)
@@ -63,9 +68,16 @@ def test_pytorch_and_both_backends_agree(backend, settings, scheme):
 def test_sampling_passes_back_the_gradient_that_grid_sample_does():
     torch, ops, _ = torch_network(SLIM, TRIANGLE)
     generator = torch.Generator().manual_seed(0)
-    maps, places = torch.rand(2, 5, 5, 3, generator=generator, requires_grad=True), torch.rand(2, 9, 2, generator=generator) * 6 - 1
-    theirs = torch.nn.functional.grid_sample(maps.permute(0, 3, 1, 2), places[:, None] / 2 - 1, "bilinear", "border", True)
-    ours, theirs = (torch.autograd.grad(values.square().sum(), maps)[0] for values in (ops.sample(maps, places), theirs))
+    maps, places = (
+        torch.rand(2, 5, 5, 3, generator=generator, requires_grad=True),
+        torch.rand(2, 9, 2, generator=generator) * 6 - 1,
+    )
+    theirs = torch.nn.functional.grid_sample(
+        maps.permute(0, 3, 1, 2), places[:, None] / 2 - 1, "bilinear", "border", True
+    )
+    ours, theirs = (
+        torch.autograd.grad(values.square().sum(), maps)[0] for values in (ops.sample(maps, places), theirs)
+    )
     torch.testing.assert_close(ours, theirs)
 
 
@@ -86,7 +98,9 @@ def test_a_run_resumed_from_its_checkpoint_gives_the_same_weights(drawn_data, tm
     settings = compose_settings([*SMALL["accurate"], "glomface.max_steps=6"])
 
     def train(name):
-        return glomface.train_glomface(prepare_job(Sources([drawn_data], device="cpu"), settings, tmp_path / name), settings.glomface)
+        return glomface.train_glomface(
+            prepare_job(Sources([drawn_data], device="cpu"), settings, tmp_path / name), settings.glomface
+        )
 
     unbroken, steps, batch = train("unbroken"), [], glomface.Batches.__getitem__
 

@@ -38,7 +38,9 @@ def augmented(corpus, faces, augment, seed=0, cut_outs=None):
 
 
 def colours_at(images, points):
-    return images[np.arange(len(images)), np.rint(points.imag).astype(int), np.rint(points.real).astype(int)].astype(int)
+    return images[np.arange(len(images)), np.rint(points.imag).astype(int), np.rint(points.real).astype(int)].astype(
+        int
+    )
 
 
 @settings(derandomize=True, max_examples=10, deadline=None)

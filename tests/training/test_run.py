@@ -76,7 +76,9 @@ def test_a_model_adapts_to_a_new_convention_and_keeps_the_mask_that_it_cannot_re
         face["keypoints"][3 * 4 + 1] += 5
     data.write_text(json.dumps(coco))
     start = gpuforest.load(small_model("fast"), "cpu")
-    model = gpuforest.train(data, tmp_path / "m.npz", ["align.max_examples=300"], init=small_model("fast"), device="cpu")
+    model = gpuforest.train(
+        data, tmp_path / "m.npz", ["align.max_examples=300"], init=small_model("fast"), device="cpu"
+    )
     moved = (model.predict(IMAGES, BOXES).points - POINTS).mean(axis=0)
     assert moved[4, 1] > 3.5
     assert np.abs(np.delete(moved, 4, axis=0)).max() < 1
@@ -105,7 +107,18 @@ def test_adapting_with_masks_adds_trees(small_model, drawn_data, tmp_path):
         (["--init", "points", "align.width=9"], "align.width must stay"),
         (["--data", "nothing.json"], "nothing.json"),
         (["--device", "tpu"], "tpu"),
-        (["forest.faces_per_tree=1000000", "forest.size=512", "forest.patches_masked=10000", "data.face_size=512", "align.copies=1000", "align.max_examples=10000000", "align.starts=100"], "GB"),
+        (
+            [
+                "forest.faces_per_tree=1000000",
+                "forest.size=512",
+                "forest.patches_masked=10000",
+                "data.face_size=512",
+                "align.copies=1000",
+                "align.max_examples=10000000",
+                "align.starts=100",
+            ],
+            "GB",
+        ),
     ],
 )
 def test_a_wrong_call_names_its_cause_and_leaves_nothing(drawn_data, tmp_path, capsys, monkeypatch, words, cause):
@@ -125,7 +138,9 @@ def test_data_without_faces_and_an_output_that_is_no_model_are_refused(drawn_dat
 
 
 @pytest.mark.parametrize("launcher", [[], ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]])
-def test_a_sweep_of_a_users_preset_gives_a_folder_for_each_run_and_a_table(drawn_data, tmp_path, capsys, monkeypatch, launcher):
+def test_a_sweep_of_a_users_preset_gives_a_folder_for_each_run_and_a_table(
+    drawn_data, tmp_path, capsys, monkeypatch, launcher
+):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "my conf (1)" / "preset").mkdir(parents=True)
     (tmp_path / "my conf (1)" / "preset" / "mine.yaml").write_text(
@@ -138,7 +153,10 @@ def test_a_sweep_of_a_users_preset_gives_a_folder_for_each_run_and_a_table(drawn
     assert "0 align.width=16" in table
     assert "1 align.width=24" in table
     assert "nme" in table
-    assert [gpuforest.load(f"runs, 2024_01/{run}/model.npz", "cpu").stages[0].settings.width for run in (0, 1)] == [16, 24]
+    assert [gpuforest.load(f"runs, 2024_01/{run}/model.npz", "cpu").stages[0].settings.width for run in (0, 1)] == [
+        16,
+        24,
+    ]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["my conf (1)", "runs, 2024_01"]
 
 

@@ -6,14 +6,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numba.extending
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, event, types
-from numba.extending import intrinsic
 
 from gpuforest.backend.constants import COORDINATE_LIMIT
 
 logger = logging.getLogger(__name__)
+intrinsic: Any = numba.extending.intrinsic  # Its stubs do not know that Numba supplies the first argument.
 
 
 def kernel(function: Callable[..., Any]) -> Any:

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from llvmlite import binding, ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic
 
-from gpuforest.backend.cpu.compiling import flat, kernel
+from gpuforest.backend.cpu.compiling import flat, intrinsic, kernel
 
 LANES, ROWS = (16, 12) if binding.get_host_cpu_features().get("avx512f") else (8, 6)
 FLOAT, INDEX = ir.FloatType(), ir.IntType(64)

@@ -81,24 +81,18 @@ class CudaKernels:
         self._per_element("sample", values, maps, *maps.shape[1:], positions, positions.shape[1])
 
     def traverse(self, planes: Array, sites: Array, roots: Array, nodes: Array, leaves: Array) -> None:
-        self._per_element(
-            "traverse", leaves, planes, planes.shape[1], sites, len(sites), roots, roots.size, nodes
-        )
+        self._per_element("traverse", leaves, planes, planes.shape[1], sites, len(sites), roots, roots.size, nodes)
 
     def scan(self, planes: Array, reach: int, nodes: Array, values: Array, floors: Array, scores: Array) -> None:
         self._per_element("scan", scores, planes, *planes.shape[1:], reach, nodes, values, floors, len(floors))
 
-    def fuse_mask(
-        self, leaves: Array, corners: Array, leaf_labels: Array, labels: Array, sums: Array
-    ) -> None:
+    def fuse_mask(self, leaves: Array, corners: Array, leaf_labels: Array, labels: Array, sums: Array) -> None:
         faces, trees, sites = leaves.shape
         size = sums.shape[1]
         bands = faces * _blocks(size * size, BAND_CELLS)
         shares = self._shares(bands, sites, 4 * BAND_THREADS // WARP)
         patches = corners, leaf_labels, labels, labels.shape[1]
-        self._launch(
-            "fuse_mask", bands * shares, leaves, trees, sites, *patches, size, BAND_CELLS, shares, sums
-        )
+        self._launch("fuse_mask", bands * shares, leaves, trees, sites, *patches, size, BAND_CELLS, shares, sums)
 
     def vote(
         self,
@@ -118,9 +112,7 @@ class CudaKernels:
         bands = faces * _blocks(points * area, band_cells)
         shares = self._shares(bands, trees * sites, BAND_THREADS)
         voters = leaves, trees, sites, centres, faceness, votes, votes.shape[1]
-        self._launch(
-            "vote", bands * shares, *voters, ballots, points, size, shift, band_cells, shares, maps, mass
-        )
+        self._launch("vote", bands * shares, *voters, ballots, points, size, shift, band_cells, shares, maps, mass)
 
     def find_modes(self, maps: Array, priors: Array, bandwidths: Array, falloff: Array, modes: Array) -> None:
         faces, points, size, _ = maps.shape

@@ -12,9 +12,7 @@ from gpuforest.backend.cuda import layout
 
 OPTIONS = ("--std=c++17", "--fmad=false")  # A fused multiply-add rounds once where the CPU rounds twice.
 
-_MACROS = {
-    name: value for module in (constants, layout) for name, value in vars(module).items() if name.isupper()
-}
+_MACROS = {name: value for module in (constants, layout) for name, value in vars(module).items() if name.isupper()}
 _INCLUDE = re.compile(r'#include "(.+)"')
 _KERNEL = re.compile(r'extern "C" __global__ void __launch_bounds__\((\w+)\) (\w+)\(([^)]*)\)')
 _PARAMETER = re.compile(r"(const )?(u8|short|int|i64|float)([24])?(\*)?(?: __restrict__)? (\w+)")
@@ -72,6 +70,4 @@ def _parse_parameter(text: str) -> Parameter:
     if not match:
         raise ValueError(f"the launcher cannot check the kernel parameter {text!r}")
     const, kind, lanes, pointer, name = match.groups()
-    return Parameter(
-        name, np.dtype(_DTYPES[kind]), int(lanes or 1), bool(pointer), bool(pointer and not const)
-    )
+    return Parameter(name, np.dtype(_DTYPES[kind]), int(lanes or 1), bool(pointer), bool(pointer and not const))

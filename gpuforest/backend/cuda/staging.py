@@ -19,9 +19,7 @@ class Staging:
         self._ring = np.frombuffer(cupy.cuda.alloc_pinned_memory(capacity), np.uint8, capacity)
         self._piece_bytes = capacity // 8  # The host fills one piece while others cross the bus.
         self._head = 0  # Positions only grow; a position's byte is `position % capacity`.
-        self._in_flight: deque[tuple[int, Any]] = (
-            deque()
-        )  # Where each piece starts, and the event of its copy.
+        self._in_flight: deque[tuple[int, Any]] = deque()  # Where each piece starts, and the event of its copy.
         self._lock = threading.Lock()
 
     def send(self, parts: Iterable[np.ndarray], target: Array) -> None:

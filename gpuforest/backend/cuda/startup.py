@@ -62,9 +62,7 @@ def failing_as(cause: str) -> Iterator[None]:
 @contextmanager
 def compile_notice() -> Iterator[None]:
     """Explain a long wait. CuPy does not tell whether its cache holds the kernels."""
-    timer = threading.Timer(
-        1, logger.warning, ["Compiling the CUDA kernels. They are cached for later runs."]
-    )
+    timer = threading.Timer(1, logger.warning, ["Compiling the CUDA kernels. They are cached for later runs."])
     timer.start()
     try:
         yield

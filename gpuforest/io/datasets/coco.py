@@ -21,9 +21,7 @@ def read_coco(path: Path) -> Labels:
     coco = read_json(path)
     if not isinstance(coco, dict) or "images" not in coco:
         raise InputError(f"{path} is not a COCO file: it has no list of images")
-    images, annotations, categories = (
-        _objects(coco, key, path) for key in ("images", "annotations", "categories")
-    )
+    images, annotations, categories = (_objects(coco, key, path) for key in ("images", "annotations", "categories"))
     labels = Labels()
     photos = _read_photos(images, path, labels)
     category = _face_category(categories, annotations, path)
@@ -84,18 +82,14 @@ def _read_photos(images: list[dict[str, Any]], path: Path, labels: Labels) -> di
     return {key: (photo, sizes[key]) for key, photo in zip(names, paths, strict=True)}
 
 
-def _face_category(
-    categories: list[dict[str, Any]], annotations: list[dict[str, Any]], path: Path
-) -> dict[str, Any]:
+def _face_category(categories: list[dict[str, Any]], annotations: list[dict[str, Any]], path: Path) -> dict[str, Any]:
     """The category that names the points."""
     used = {str(annotation.get("category_id")) for annotation in annotations if annotation.get("keypoints")}
     named = [category for category in categories if category.get("keypoints")]
     named = [category for category in named if str(category.get("id")) in used] or named[:1]
     if any(category["keypoints"] != named[0]["keypoints"] for category in named):
         listed = ", ".join(repr(category.get("name")) for category in named)
-        raise InputError(
-            f"{path}: the categories {listed} have different points; keep the faces' category alone"
-        )
+        raise InputError(f"{path}: the categories {listed} have different points; keep the faces' category alone")
     return named[0] if named else {}
 
 
@@ -116,9 +110,7 @@ def _read_face(annotation: dict[str, Any], photo: Photo, box: np.ndarray, origin
     rows = values.reshape(-1, 3)
     flags = rows[:, 2]
     if strange := set(flags.tolist()) - {UNLABELLED, HIDDEN, VISIBLE}:
-        raise ValueError(
-            f"a keypoint has v={min(strange):g}; expected 0 (no position), 1 (hidden) or 2 (visible)"
-        )
+        raise ValueError(f"a keypoint has v={min(strange):g}; expected 0 (no position), 1 (hidden) or 2 (visible)")
     if not flags.any():
         return None
     points = as_points(np.where(flags[:, None] == UNLABELLED, np.nan, rows[:, :2]))
@@ -129,6 +121,4 @@ def _read_face(annotation: dict[str, Any], photo: Photo, box: np.ndarray, origin
 def _flags_tell_visibility(samples: list[Sample]) -> bool:
     """Only a file with both kinds does: some converters write 1 for every labelled point."""
     flags = [(sample.hidden, sample.points[:, 0]) for sample in samples if sample.hidden is not None]
-    return any(hidden.any() for hidden, _ in flags) and any(
-        (~hidden & ~np.isnan(x)).any() for hidden, x in flags
-    )
+    return any(hidden.any() for hidden, _ in flags) and any((~hidden & ~np.isnan(x)).any() for hidden, x in flags)

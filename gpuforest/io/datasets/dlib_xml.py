@@ -48,9 +48,7 @@ def read_dlib_xml(path: Path) -> Labels:
     rows = {spelling: places[name] for spelling, name in plain.items()}
 
     labels = Labels(names=names or None)
-    photos = locate_photos(
-        [image.fields.get("file", "") for image in images], [path.parent, path.parent / "images"]
-    )
+    photos = locate_photos([image.fields.get("file", "") for image in images], [path.parent, path.parent / "images"])
     for image, photo in zip(images, photos, strict=True):
         with labels.entry(image.origin):
             if not image.fields.get("file"):
@@ -61,9 +59,7 @@ def read_dlib_xml(path: Path) -> Labels:
                     bounds = corners([box.fields[key] for key in ("left", "top", "width", "height")])
                     if box.is_face:
                         points = _points(box, rows, len(names))
-                        labels.samples.append(
-                            Sample(photo, bounds, points, image_size=size, origin=box.origin)
-                        )
+                        labels.samples.append(Sample(photo, bounds, points, image_size=size, origin=box.origin))
                     else:
                         ignored.append(bounds)
             if not any(box.is_face for box in image.boxes):
@@ -99,9 +95,7 @@ def _parse(path: Path) -> list[_Image]:
 
     def start(tag: str, fields: dict[str, str]) -> None:
         if not open_tags and tag != "dataset":
-            raise InputError(
-                f"{path} starts with <{tag}>, not dlib's <dataset>; from CVAT, export COCO Keypoints"
-            )
+            raise InputError(f"{path} starts with <{tag}>, not dlib's <dataset>; from CVAT, export COCO Keypoints")
         open_tags.append(tag)
         if tag == "image":
             images.append(_Image(here(), fields))

@@ -32,9 +32,7 @@ class PngMask:
 
     def require_size(self, size: tuple[int, ...], height: int, width: int) -> None:
         if size != (height, width):
-            raise InputError(
-                f"the mask {self.path} is {size[1]}x{size[0]}, but the photo is {width}x{height}"
-            )
+            raise InputError(f"the mask {self.path} is {size[1]}x{size[0]}, but the photo is {width}x{height}")
 
     def _drop_other_faces(self, mask: np.ndarray) -> None:
         """Each pixel belongs to the face that is nearest, counted in that face's own size."""
@@ -60,9 +58,7 @@ def _face_pixels(image: Image.Image) -> np.ndarray:
         levels = np.maximum(np.maximum(red, green), blue)
         if not (np.array_equal(red, green) and np.array_equal(red, blue)):
             if painted.getcolors(2) is None:
-                raise ValueError(
-                    "it has more than two colours; paint the visible face in one colour on black"
-                )
+                raise ValueError("it has more than two colours; paint the visible face in one colour on black")
             if levels.min() > 0 and painted.getcolors(1) is None:
                 if image.mode != "P":
                     raise ValueError("neither of its colours is black; paint the visible face on black")
@@ -88,16 +84,12 @@ def attach_masks(samples: list[Sample], folder: Path) -> list[Sample]:
     masked, owners = list(samples), dict[Path, Path]()
     for photo, rows in rows_by_photo.items():
         folders = photo.parent.parts
-        tails = (
-            (*folders[start:], name) for start in range(len(folders) + 1) for name in (photo.stem, photo.name)
-        )
+        tails = ((*folders[start:], name) for start in range(len(folders) + 1) for name in (photo.stem, photo.name))
         file = next((by_tail[tail] for tail in tails if tail in by_tail), None)
         if file is None or (photo.suffix == file.suffix and photo.resolve() == file.resolve()):
             continue
         if owners.setdefault(file, photo) != photo:
-            raise InputError(
-                f"{file} could be the mask of {owners[file]} or of {photo}; use the photos' subfolders"
-            )
+            raise InputError(f"{file} could be the mask of {owners[file]} or of {photo}; use the photos' subfolders")
         boxes = np.array([samples[row].box for row in rows])
         for place, row in enumerate(rows):
             masked[row] = replace(samples[row], read_mask=PngMask(file, boxes, place))

@@ -97,9 +97,7 @@ def _read_list(path: Path) -> Labels:
             return dantone.read_dantone(path, lines)
         if len(line.split()) > wflw.COORDINATES:
             return wflw.read_wflw(path, lines)
-    raise InputError(
-        f"{path} is neither WFLW's list (207 fields a line) nor Dantone's (a photo, then 26 numbers)"
-    )
+    raise InputError(f"{path} is neither WFLW's list (207 fields a line) nor Dantone's (a photo, then 26 numbers)")
 
 
 def _of_one_layout(labels: Labels, scheme: Scheme | None) -> list[Sample]:
@@ -115,9 +113,7 @@ def _of_one_layout(labels: Labels, scheme: Scheme | None) -> list[Sample]:
     kept = []
     for sample in labels.samples:
         if len(sample.points) != expected:
-            labels.faults.append(
-                Problem(sample.origin, f"it has {len(sample.points)} points; expected {expected}")
-            )
+            labels.faults.append(Problem(sample.origin, f"it has {len(sample.points)} points; expected {expected}"))
         elif np.isnan(sample.points).all():
             labels.faults.append(Problem(sample.origin, "none of its points has a position"))
         else:
@@ -125,9 +121,7 @@ def _of_one_layout(labels: Labels, scheme: Scheme | None) -> list[Sample]:
     return kept
 
 
-def _in_scheme(
-    labels: Labels, samples: list[Sample], scheme: Scheme | None, path: Path
-) -> tuple[Scheme, list[Sample]]:
+def _in_scheme(labels: Labels, samples: list[Sample], scheme: Scheme | None, path: Path) -> tuple[Scheme, list[Sample]]:
     count = len(samples[0].points)
     if count > MAX_POINTS:
         raise InputError(f"its faces have {count} points; the limit is {MAX_POINTS}")

@@ -95,8 +95,7 @@ def _has_layout(scheme: Scheme, mean: np.ndarray, faces: int) -> bool:
 
 def _mirrored_by_names(scheme: Scheme, mean: np.ndarray, faces: int, source: str) -> Scheme:
     words = [
-        tuple(map(str.lower, re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^A-Za-z]", name)))
-        for name in scheme.names
+        tuple(map(str.lower, re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^A-Za-z]", name))) for name in scheme.names
     ]
     places = {name: place for place, name in enumerate(words)}
     table = tuple(places.get(tuple(_OTHER_SIDE.get(word, word) for word in name), -1) for name in words)
@@ -105,7 +104,5 @@ def _mirrored_by_names(scheme: Scheme, mean: np.ndarray, faces: int, source: str
     # Names can mislead: `left_eye_1` need not mirror `right_eye_1`, nor `jaw_1` lie on the midline.
     if sorted(table) == list(range(len(scheme))) and mirror_fits(mean, table, faces):
         return replace(scheme, mirror=table)
-    _log.warning(
-        "%s: left and right in the points' names give no mirror table; give one with --scheme", source
-    )
+    _log.warning("%s: left and right in the points' names give no mirror table; give one with --scheme", source)
     return scheme

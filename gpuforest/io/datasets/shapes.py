@@ -21,9 +21,7 @@ def shapes_of(samples: Sequence[Sample]) -> np.ndarray:
 def _mean(values: np.ndarray, axis: int) -> np.ndarray:
     """`np.nanmean`, without its warning where there is nothing to average."""
     with np.errstate(invalid="ignore"):
-        return np.nansum(values, axis, keepdims=True) / (~np.isnan(values)).sum(
-            axis, np.float32, keepdims=True
-        )
+        return np.nansum(values, axis, keepdims=True) / (~np.isnan(values)).sum(axis, np.float32, keepdims=True)
 
 
 def root_mean_square(values: np.ndarray) -> np.ndarray:

@@ -51,9 +51,7 @@ def _annotations(results: Path) -> Iterator[Record]:
             x0, y0, x1, y1 = face["box"]
             width, height = round(x1 - x0, 2), round(y1 - y0, 2)
             keypoints: list[float] = []
-            for (x, y), chance in zip(
-                face["points"], face["visibility"] or [1] * len(face["points"]), strict=True
-            ):
+            for (x, y), chance in zip(face["points"], face["visibility"] or [1] * len(face["points"]), strict=True):
                 keypoints += (x, y, _VISIBLE if chance >= 0.5 else _HIDDEN)
             yield {
                 "id": next(ids),

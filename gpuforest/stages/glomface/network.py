@@ -78,7 +78,7 @@ class Network:
         face, points = np.zeros(len(scheme), int), np.arange(len(scheme))
         self.attention_masks = [ops.constant(owner == owner[:, None]) for owner in [*reversed(owners.values()), face]]
         self.descent = []
-        for (_, above), (level, owner) in pairwise([(None, face), *owners.items(), (POINT, points)]):
+        for (_, above), (level, owner) in pairwise([(-1, face), *owners.items(), (POINT, points)]):
             members, wholes = (np.eye(part.max() + 1)[part].T for part in (owner, above))
             parents = (members @ wholes.T > 0).astype(float)
             matrices = (

@@ -8,8 +8,7 @@ import numpy as np
 from tests.harness.standin.timeline import Allocation, Device, counts, get_current_stream
 
 DTYPES = {
-    np.dtype(code)
-    for code in ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
+    np.dtype(code) for code in ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
 }
 DLPACK_CUDA = 2
 _OPERATORS = {
@@ -23,9 +22,7 @@ _COMPARISONS = {
 }  # fmt: skip
 _UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
 # Methods that do what the function of the same name does.
-_METHODS = (
-    "all any argmax argmin argsort conj conjugate cumsum dot max mean min nonzero prod ravel repeat round"
-)
+_METHODS = "all any argmax argmin argsort conj conjugate cumsum dot max mean min nonzero prod ravel repeat round"
 _METHODS += " squeeze std sum swapaxes take var"
 pinned_buffers = {}  # By address, weakly; filled by cuda.alloc_pinned_memory.
 
@@ -107,9 +104,7 @@ class MemoryPointer:
 
     def copy_from_host_async(self, mem, size, stream=None):
         buffers = [(mem - address, reference()) for address, reference in pinned_buffers.items()]
-        sources = [
-            ring[at : at + size] for at, ring in buffers if ring is not None and 0 <= at <= len(ring) - size
-        ]
+        sources = [ring[at : at + size] for at, ring in buffers if ring is not None and 0 <= at <= len(ring) - size]
         if not sources:
             raise ValueError("an asynchronous copy needs pinned memory")
         with stream or get_current_stream() as stream:
@@ -133,12 +128,8 @@ class ndarray:
     device = property(lambda self: Device(self._allocation.stream.device_id))
     T = property(lambda self: self._view(self._values.T))
     mT = property(lambda self: self._view(self._values.mT))
-    real = property(
-        lambda self: self._view(self._values.real), lambda self, value: self.real.__setitem__(..., value)
-    )
-    imag = property(
-        lambda self: self._view(self._values.imag), lambda self, value: self.imag.__setitem__(..., value)
-    )
+    real = property(lambda self: self._view(self._values.real), lambda self, value: self.real.__setitem__(..., value))
+    imag = property(lambda self: self._view(self._values.imag), lambda self, value: self.imag.__setitem__(..., value))
 
     @property
     def flags(self):
@@ -197,9 +188,7 @@ class ndarray:
         values[key] = value
         if _picks(key) and np.ndim(value):
             stored = values[key]
-            if not np.array_equal(
-                stored, np.broadcast_to(value.astype(self.dtype), stored.shape), equal_nan=True
-            ):
+            if not np.array_equal(stored, np.broadcast_to(value.astype(self.dtype), stored.shape), equal_nan=True):
                 raise ValueError("an index repeats with different values: on a GPU, any of them may win")
 
     def __len__(self):
@@ -247,21 +236,15 @@ class ndarray:
             (options["out"],) = options["out"]
         if len(inputs) == 2 and ufunc.__name__ in _COMPARISONS.values():
             # NumPy turns the scalar on the left of a comparison into a 0-d array.
-            inputs = [
-                value[()] if isinstance(value, np.ndarray) and not value.ndim else value for value in inputs
-            ]
+            inputs = [value[()] if isinstance(value, np.ndarray) and not value.ndim else value for value in inputs]
         return getattr(_function(ufunc.__name__), method)(*inputs, **options)
 
     def __array_function__(self, function, types, arguments, options):
-        return _function(f"{function.__module__}.{function.__name__}".removeprefix("numpy."))(
-            *arguments, **options
-        )
+        return _function(f"{function.__module__}.{function.__name__}".removeprefix("numpy."))(*arguments, **options)
 
     @property
     def __cuda_array_interface__(self):
-        layout = {
-            name: self._values.__array_interface__[name] for name in ("shape", "typestr", "descr", "strides")
-        }
+        layout = {name: self._values.__array_interface__[name] for name in ("shape", "typestr", "descr", "strides")}
         return {**layout, "data": (self.data.ptr, False), "stream": get_current_stream().ptr, "version": 3}
 
     def __dlpack_device__(self):

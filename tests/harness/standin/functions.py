@@ -93,9 +93,7 @@ def _run(function, arguments, options, sources):
     with np.errstate(all="ignore"):  # A GPU never warns.
         values = function(*arguments, **options)
     result = None if values is None else wrap(values, sources)
-    is_view = isinstance(result, ndarray) and any(
-        result._allocation is array._allocation for array in sources
-    )
+    is_view = isinstance(result, ndarray) and any(result._allocation is array._allocation for array in sources)
     counts.launches += not is_view or options.get("out") is not None
     return result
 
@@ -208,10 +206,6 @@ def from_dlpack(array):
     return wrap(np.from_dlpack(exporter), [array] if isinstance(array, ndarray) else [])
 
 
-ALLOWED = {
-    path: _checked(path, signature) for paths, signature in SIGNATURES.items() for path in paths.split()
-}
+ALLOWED = {path: _checked(path, signature) for paths, signature in SIGNATURES.items() for path in paths.split()}
 ALLOWED |= {name: Ufunc(name) for name in UFUNCS.split()}
-ALLOWED |= {
-    function.__name__: function for function in (einsum, meshgrid, asarray, array, asnumpy, from_dlpack)
-}
+ALLOWED |= {function.__name__: function for function in (einsum, meshgrid, asarray, array, asnumpy, from_dlpack)}

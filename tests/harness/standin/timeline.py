@@ -161,9 +161,7 @@ class Allocation:
         if stream is self.stream:
             return
         if stream.device_id != self.stream.device_id:
-            raise ValueError(
-                f"the array is on device {self.stream.device_id}, but {stream.device_id} is current"
-            )
+            raise ValueError(f"the array is on device {self.stream.device_id}, but {stream.device_id} is current")
         if not stream._follows(self.stream.ptr, self._born):
             raise StreamRace(
                 "an array is used on a stream that has not waited for the stream that made it; "

@@ -113,9 +113,7 @@ def test_plain_and_compressed_runs_give_what_pycocotools_encoded(runs, height):
 def test_polygons_are_joined():
     expected = np.zeros((6, 9), bool)
     expected[1:4, 1:5] = expected[4:, 7:] = True
-    assert_array_equal(
-        read_segmentation([[1, 1, 5, 1, 5, 4, 1, 4], [7, 4, 12, 4, 12, 8, 7, 8]])(6, 9), expected
-    )
+    assert_array_equal(read_segmentation([[1, 1, 5, 1, 5, 4, 1, 4], [7, 4, 12, 4, 12, 8, 7, 8]])(6, 9), expected)
 
 
 @pytest.mark.parametrize(

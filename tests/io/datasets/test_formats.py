@@ -46,9 +46,7 @@ def test_every_format_gives_the_same_faces_however_it_is_saved(tmp_path, name, s
         assert_array_equal(sample.box, bounds if name == "pts" else [20, 22, 76, 82])
 
 
-@pytest.mark.parametrize(
-    "prefix", ["my photos\\", ".\\my photos\\", "C:\\Users\\Zoë\\my photos\\", "/gone/my photos/"]
-)
+@pytest.mark.parametrize("prefix", ["my photos\\", ".\\my photos\\", "C:\\Users\\Zoë\\my photos\\", "/gone/my photos/"])
 @pytest.mark.parametrize("name", ["coco", "dlib", "wflw", "dantone"])
 def test_paths_from_another_machine_find_their_photos(tmp_path, name, prefix):
     write, scheme = FORMATS[name]
@@ -175,7 +173,5 @@ def test_published_files_agree_with_their_coco_copies(shared_data):
     assert (dantone.scheme, len(dantone.samples), ibug.scheme, len(ibug.samples)) == (LFW10, 5, IBUG68, 4)
     assert all(sample.image.is_file() for sample in dantone.samples + ibug.samples)
     ours = dantone.samples[-1]
-    (copy,) = (
-        s for s in read_dataset(shared_data / "lfw" / "train.json").samples if s.image.name == ours.image.name
-    )
+    (copy,) = (s for s in read_dataset(shared_data / "lfw" / "train.json").samples if s.image.name == ours.image.name)
     assert_allclose(ours.points - ours.box[:2], copy.points - copy.box[:2])
