@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-SAME_FACE = 0.4  # Centres this near, in sizes of the larger face. Cheek to cheek is about 0.7.
-
 
 @dataclass(frozen=True)
 class Candidates:
@@ -35,14 +33,18 @@ class Candidates:
         """By image, and then from the surest down."""
         return self[np.lexsort((-self.scores, self.image_index))]
 
-    def distinct(self, apart: float = SAME_FACE, ratio: float = np.inf) -> "Candidates":
-        """Ranked, without those near a surer one that is kept. Sizes that differ by over `ratio` never clash."""
+    def distinct(self, apart: float, ratio: float = np.inf, sure: float = np.inf) -> "Candidates":
+        """Ranked, without those that lie within `apart`, in sizes of the larger, of a surer one that is kept.
+
+        Sizes that differ by over `ratio` never clash, and a score over `sure` is always kept.
+        """
         ranked = self.ranked()
         if len(ranked) < 2:
             return ranked
         sizes = np.abs(ranked.poses[:, 0])
         larger, other = _near_pairs(ranked.image_index, ranked.poses[:, 1], apart * sizes)
         clash = (larger != other) & (sizes[larger] >= sizes[other]) & (sizes[larger] / ratio <= sizes[other])
+        clash &= ranked.scores[np.maximum(larger, other)] <= sure
         surer, weaker = np.minimum(larger, other)[clash], np.maximum(larger, other)[clash]
         # Each pass settles one more link of every chain, and so this ends where the greedy choice does.
         kept = np.ones(len(ranked), bool)

@@ -22,8 +22,11 @@ from gpuforest.stages.files import PRETRAINED, blaming
 
 MIN_SIZES = (8, 100_000)
 SIZE_TOLERANCE = 0.75  # Of `min_size`: a face of just that size may be measured as smaller.
-SCREEN_FLOOR, CONFIRM_FLOOR = -2.0, 2.0
+SCREEN_FLOOR, FACE_FLOOR = -1.0, 1.2  # Log-odds. The second gives about one false alarm in 100 held-out scenes.
+SCREEN_SHARE = 0.3  # Of a face's score. The two networks seldom make the same mistake.
 SAME_GUESS = (0.15, 1.3)  # The distance and the ratio of sizes within which a second look would see the same.
+SAME_FACE = 0.4  # Centres this near, in widths of the larger face. Cheek to cheek is about 0.7.
+BESIDE, SURE_BESIDE = 0.7, 4.0  # Half of a face can pass for another, half hidden one, but not surely.
 PIXEL_BYTES = 6
 
 
@@ -55,16 +58,23 @@ class Detector:
             found = Candidates.join(self.backend.map(search, lots)).ranked()
             return images.hold(found.image_index), images.hold(pose_boxes(found.poses))
 
-    def find(self, pyramid: Pyramid, min_size: float, floor: float = CONFIRM_FLOOR) -> Candidates:
-        found = self.screen(pyramid, self.cascade(pyramid, min_size))
-        found = self.confirm(pyramid, found[found.scores > SCREEN_FLOOR].distinct(*SAME_GUESS))
-        found = found[found.scores > floor].distinct()
+    def find(self, pyramid: Pyramid, min_size: float, floor: float = FACE_FLOOR) -> Candidates:
+        screened = self.screen(pyramid, self.cascade(pyramid, min_size))
+        screened = screened[screened.scores > SCREEN_FLOOR].distinct(*SAME_GUESS)
+        found = self.confirm(pyramid, screened)
+        found = replace(found, scores=SCREEN_SHARE * screened.scores + (1 - SCREEN_SHARE) * found.scores)
+        found = found[found.scores > floor].distinct(SAME_FACE).distinct(BESIDE, sure=SURE_BESIDE)
         return found[np.abs(found.poses[:, 0]) >= SIZE_TOLERANCE * min_size]
 
 
 def read_detector(path: Path, backend: Backend) -> Detector:
     with blaming(path), backend.active():
-        return Detector(backend, read_model_file(path)[1])
+        detector = Detector(backend, read_model_file(path)[1])
+        # The cascade has checked all that a kernel indexes with. This finds layers that do not fit together.
+        dot = Pyramid(backend, backend.view_images([np.zeros((1, 1, 3), np.uint8)], whole_window(1, 1)[None]), 1, 1)
+        for judge in (detector.screen, detector.confirm):
+            judge(dot, Candidates(np.zeros(1, np.int64), np.ones((1, 2), np.complex64), np.zeros(1, np.float32)))
+    return detector
 
 
 @cache

@@ -19,7 +19,7 @@ LONGEST_MOVE = 0.6
 
 @dataclass(frozen=True)
 class Design:
-    """Each of `widths` is a layer on blocks of 2x2 places, followed by that many of `convolutions`."""
+    """Each of `widths` is a layer that halves the maps, followed by its number of residual `convolutions`."""
 
     name: str
     crop: Crop
@@ -28,43 +28,31 @@ class Design:
     hidden: int
 
 
-SCREEN = Design("screen", Crop(40, 24, 0.05), (24, 48), (0, 1), 96)
+SCREEN = Design("screen", Crop(40, 25, 0.05), (32, 32), (0, 1), 96)
 CONFIRM = Design("confirm", Crop(64, 38, 0.08), (32, 48, 64), (0, 1, 2), 128)
-
-
-def blocks(maps: Array) -> Array:
-    """(F, H, W, C) maps as (F, H / 2, W / 2, 4 C)."""
-    count, height, width, _ = maps.shape
-    return (
-        maps.reshape(count, height // 2, 2, width // 2, -1).swapaxes(2, 3).reshape(count, height // 2, width // 2, -1)
-    )
+HALVING, NEIGHBOURS = Window(2, stride=2), Window(3, padding=1)
 
 
 class JudgeLayers(ArrayPrimitives):
-    def merge(self, maps: Array) -> Array:
-        return blocks(maps)
-
     def flatten(self, maps: Array) -> Array:
         return maps.reshape(len(maps), -1)
 
 
 def look(design: Design, pyramid: Pyramid, image_index: np.ndarray, poses: np.ndarray) -> Array:
-    """(F, S, S, 40) uint8: the gradient planes around each pose, in blocks of 2x2 cells."""
-    size = design.crop.size
-    planes = pyramid.backend.gradient_planes(pyramid.crop(image_index, poses @ design.crop.framer(), size, size))
-    cells = planes.reshape(len(poses), -1, size // 4, 2, size // 4, 2)
-    return cells.transpose(0, 2, 4, 3, 5, 1).reshape(len(poses), size // 4, size // 4, -1)
+    """(F, S, S, GRADIENT_PLANES) float32 whole numbers: the planes around each pose."""
+    crops = pyramid.crop(image_index, poses @ design.crop.framer(), design.crop.size, design.crop.size)
+    return pyramid.backend.gradient_planes(crops).transpose(0, 2, 3, 1).astype(np.float32, order="C")
 
 
 def judge_network(ops: JudgeLayers, design: Design, maps: Array) -> Array:
     """(F, 5): the log-odds of a face, and the x, y of the changes to a pose's step and origin."""
     for number, (width, convolutions) in enumerate(zip(design.widths, design.convolutions, strict=True)):
         name = f"{design.name}.{number}"
-        maps = ops.dense(name, ops.merge(maps) if number else maps, width, relu=True)
+        maps = ops.convolve(name, maps, width, HALVING, relu=True)
         for repeat in range(convolutions):
 
             def branch(values: Array, name: str = f"{name}.{repeat}", width: int = width) -> Array:
-                return ops.convolve(name, values, width, Window(3, padding=1), relu=True)
+                return ops.convolve(name, values, width, NEIGHBOURS, relu=True)
 
             maps = ops.residual(maps, branch)
     hidden = ops.dense(f"{design.name}.hidden", ops.flatten(maps), design.hidden, relu=True)
@@ -84,7 +72,7 @@ class Judge:
         def run(start: int) -> Array:
             some = found[start : start + self._chunk]
             maps = look(self.design, pyramid, some.image_index, some.poses)
-            return judge_network(self._ops, self.design, maps.astype(np.float32))
+            return judge_network(self._ops, self.design, maps)
 
         if not len(found):
             return found

@@ -5,13 +5,14 @@ from hypothesis import strategies as st
 from gpuforest.detect.candidates import Candidates
 
 
-def greedy(found, apart, ratio):
+def greedy(found, apart, ratio, sure):
     kept = []
     for row in np.lexsort((-found.scores, found.image_index)):
         for other in kept:
             small, large = np.sort(np.abs(found.poses[[row, other], 0]))
             near = abs(found.poses[row, 1] - found.poses[other, 1]) < apart * large
-            if found.image_index[row] == found.image_index[other] and near and large <= ratio * small:
+            same_image = found.image_index[row] == found.image_index[other]
+            if same_image and near and large <= ratio * small and found.scores[row] <= sure:
                 break
         else:
             kept.append(row)
@@ -19,17 +20,17 @@ def greedy(found, apart, ratio):
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
-@given(st.integers(0, 999), st.integers(0, 60), st.floats(0.1, 1.5), st.sampled_from([1.3, np.inf]))
-def test_duplicates_go_as_in_a_greedy_pass(seed, count, apart, ratio):
+@given(st.integers(0, 999), st.integers(0, 60), st.floats(0.1, 1.5), st.sampled_from([1.3, np.inf]), st.floats(-1, 4))
+def test_duplicates_go_as_in_a_greedy_pass(seed, count, apart, ratio, sure):
     random = np.random.default_rng(seed)
     steps = np.exp(random.uniform(2, 5.5, count) + 1j * random.normal(0, 0.3, count))
     poses = np.c_[steps, random.uniform(-100, 300, (count, 2)) @ [1, 1j]].astype(np.complex64)
     found = Candidates(random.integers(3, size=count), poses, random.normal(size=count).astype(np.float32))
-    np.testing.assert_array_equal(found.distinct(apart, ratio).poses, greedy(found, apart, ratio).poses)
+    np.testing.assert_array_equal(found.distinct(apart, ratio, sure).poses, greedy(found, apart, ratio, sure).poses)
 
 
 def test_a_crowd_cheek_to_cheek_is_kept_without_trying_every_pair():
     centres = (np.arange(300) + 1j * np.arange(300)[:, None]).ravel() * 28
     poses = np.c_[np.full(2 * len(centres), 40), np.r_[centres + 3, centres]].astype(np.complex64)
     found = Candidates(np.zeros(len(poses), np.int64), poses, np.repeat(np.float32([1, 2]), len(centres)))
-    np.testing.assert_array_equal(found.distinct().poses[:, 1], centres)
+    np.testing.assert_array_equal(found.distinct(0.4).poses[:, 1], centres)

@@ -24,7 +24,7 @@ def detect(images, min_size=32, backend=CPU):
 
 def frame(height, width, *faces):
     """A plain picture with a drawn face at each size, x, y."""
-    (image,), ((box,),), _, (mask,) = drawn_batch(1, seed=SEED)
+    (image,), ((box,),), _, (mask,) = drawn_batch(1, seed=1)
     picture = np.full((height, width, 3), 60, np.uint8)
     for size, x, y in faces:
         scale = size / (box[2] - box[0])
@@ -41,9 +41,6 @@ def assert_finds(boxes, *faces):
         nearest = np.abs(centres - complex(x, y)).argmin()
         assert abs(centres[nearest] - complex(x, y)) < 0.25 * size
         assert 0.75 < steps[nearest].real / size < 1.3
-
-
-SEED = 1
 
 
 @pytest.mark.parametrize(

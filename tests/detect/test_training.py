@@ -9,7 +9,9 @@ import gpuforest
 from gpuforest.arrays import to_host
 from gpuforest.config import compose_settings
 from gpuforest.detect import read_detector
+from gpuforest.detect.candidates import Candidates
 from gpuforest.detect.cascade import PLANES
+from gpuforest.detect.judges import SCREEN
 from gpuforest.errors import InputError
 from gpuforest.geometry import box_poses
 from gpuforest.inputs import HostImages
@@ -17,7 +19,10 @@ from gpuforest.io.datasets import Background
 from gpuforest.io.model_files import read_model_file
 from gpuforest.training.detector import Recipe, train_detector
 from gpuforest.training.detector.boosting import SIDE, Booster
+from gpuforest.training.detector.judges import Source, train_judge
+from gpuforest.training.detector.pictures import make_portraits
 from gpuforest.training.run import Sources, prepare_job
+from gpuforest.weights import dequantise
 from tests.drawn_faces import drawn_batch
 
 SMALL = Recipe(((4, 10), (12, 20)), windows=1500, portraits=(200, 300), scenes=30, steps=(120, 120), batches=(32, 16))
@@ -65,3 +70,21 @@ def test_boosting_finds_a_planted_difference(backend, monkeypatch):
         assert 3 in booster.tree()["reads"][0, 0, :, 0]
         scores = to_host(booster.scores)
     assert (scores[:300] > 0).mean() > 0.85 > 0.15 > (scores[300:] > 0).mean()
+
+
+def test_a_network_trains_on_a_gpu_as_on_the_cpu(job, cuda_backend):
+    def train(backend):
+        on_device = replace(job, backend=backend)
+        portraits = make_portraits(on_device, job.corpus.training[:4], "faces", plain=True)
+        found = Candidates(np.arange(4), portraits.poses, np.zeros(4, np.float32))
+        faces, others = (
+            Source(portraits.pyramid, replace(found, poses=found.poses * np.float32([scale, 1])), np.ones(4), 2)
+            for scale in (1, 0.3)
+        )
+        return dequantise(train_judge(on_device, SCREEN, portraits, faces, [others], steps=2))
+
+    with cuda_backend.active():
+        weights = train(cuda_backend)
+    assert weights["screen.out.bias"].any()
+    for name, wanted in train(job.backend).items():
+        assert np.abs(weights[name] - wanted).mean() < 1e-3, name
