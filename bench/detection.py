@@ -24,10 +24,10 @@ from gpuforest.io.images import read_image
 SCENE = (640, 480)
 # Width, height, pictures in all, and pictures in each of our calls. YuNet takes one at a time.
 WORK = [
-    (160, 160, 128, 1),
-    (320, 240, 128, 1),
-    (640, 480, 128, 1),
-    (640, 480, 128, 32),
+    (160, 160, 64, 1),
+    (320, 240, 64, 1),
+    (640, 480, 64, 1),
+    (640, 480, 64, 32),
     (1920, 1080, 16, 1),
     (4000, 3000, 3, 1),
 ]

@@ -117,7 +117,7 @@ def test_launches_and_syncs_do_not_grow_with_the_batch(emulated_backend):
         assert counts.pageable_uploads == 0
         assert counts.bytes_to_host < stack.nbytes / 10
     assert costs[0] == costs[1]
-    assert costs[0][2] <= 6
+    assert costs[0][2] == 5
 
 
 def test_the_bundled_file_is_under_two_megabytes():

@@ -16,14 +16,16 @@ ONE = 1 << c.BLEND_BITS
 i32, u16 = np.int32, np.uint16
 
 
-@intrinsic
-def _pointer(context: Any, address: Any, dtype: Any) -> Any:
-    pointer = types.CPointer(dtype.instance_type)
+def _typed_pointer(context: Any, address: Any) -> Any:
+    pointer = types.CPointer(types.uint8)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.inttoptr(arguments[0], context.get_value_type(pointer))
 
-    return pointer(types.int64, dtype), generate
+    return pointer(types.int64), generate
+
+
+_bytes_at: Any = intrinsic(_typed_pointer)
 
 
 @kernel
@@ -35,7 +37,7 @@ def can_resize(view: np.ndarray) -> bool:
 
 @kernel
 def _blend_rows(upper: int, lower: int, down: int, grey: bool, count: int, line: np.ndarray) -> None:
-    above, below, out = _pointer(upper, np.uint8), _pointer(lower, np.uint8), flat(line)
+    above, below, out = _bytes_at(upper), _bytes_at(lower), flat(line)
     if grey:
         for at in range(count):
             out[at] = above[at] * u16(4 * (ONE - down)) + below[at] * u16(4 * down)

@@ -78,7 +78,7 @@ def _scan_runs(
         for lane in range(LANES):
             sums[lane] = out[site + lane] if skipped <= lane < count else c.SCAN_REJECTED
         for tree in range(len(floors)):
-            if not _add_tree(pixels, site, flat(nodes), flat(values), tree, flat(floors)[tree], sums):
+            if not _add_tree(pixels, site, flat(nodes), flat(values), tree, flat(floors)[tree], sums):  # type: ignore[call-arg]
                 break
         for lane in range(skipped, count):
             out[site + lane] = sums[lane]

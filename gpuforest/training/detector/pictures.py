@@ -98,7 +98,8 @@ def make_portraits(job: Job, faces: Sequence[Portrait], name: str, plain: bool =
 
 def _with_neighbour(image: np.ndarray, other: np.ndarray, random: Random) -> np.ndarray:
     """The head in `other` comes beside the face, or in front of its edge."""
-    head, middle = np.zeros(other.shape, np.float32), DRAWN.size // 2
+    head: np.ndarray = np.zeros(other.shape, np.float32)
+    middle = DRAWN.size // 2
     cv2.ellipse(head, (middle, middle - 4), (int(0.55 * DRAWN.face), int(0.8 * DRAWN.face)), 0, 0, 360, (1,), -1)
     shift = DRAWN.face * np.array([random.choice([-1, 1]) * random.uniform(0.8, 1.15), random.normal(0.1, 0.35)])
     other, head = (cv2.warpAffine(layer, np.c_[np.eye(2), shift], image.shape) for layer in (other, head))
@@ -145,7 +146,7 @@ def make_scenes(job: Job, backgrounds: Sequence[Background], count: int, name: s
     def draw(span: slice) -> None:
         random = job.random(name, span.start)
         for number in range(span.start, span.stop):
-            kind, source = random.random(), random.integers(len(photos))
+            kind, source = random.random(), int(random.integers(len(photos)))
             if kind < 0.2:
                 image = _upturned_portraits(job.corpus.training, random)
             else:
@@ -176,7 +177,7 @@ def _part_of(photo: np.ndarray, boxes: np.ndarray, random: Random) -> tuple[np.n
     shade = (random.uniform(0, 255),) * 3
     image = cv2.warpAffine(photo, matrix, (SCENE, SCENE), borderMode=border, borderValue=shade)
     corners = boxes[:, [0, 1, 2, 1, 0, 3, 2, 3]].reshape(-1, 4, 2) @ matrix[:, :2].T + matrix[:, 2]
-    return ~image if random.random() < 0.15 else image, np.c_[corners.min(axis=1), corners.max(axis=1)]
+    return 255 - image if random.random() < 0.15 else image, np.c_[corners.min(axis=1), corners.max(axis=1)]
 
 
 def _upturned_portraits(faces: Sequence[Portrait], random: Random) -> np.ndarray:
