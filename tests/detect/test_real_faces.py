@@ -31,6 +31,4 @@ def test_a_crowd_of_covered_faces_is_found(shared_data):
 def test_scenes_give_few_false_alarms(shared_data):
     photos = read_dataset(shared_data / "scenes/test.json").backgrounds
     scenes = [scene for scene in photos if not len(scene.ignore)][:60]
-        :60
-    ]
     assert len(detect([read_image(scene.image) for scene in scenes])[0]) <= 0.05 * len(scenes)
