@@ -43,8 +43,8 @@ def rows(data: Path, names: list[str], device: str):
         yield (
             f"`{name}`",
             (~good).sum(),
-            *(f"{area:.3f}" for area in areas),
-            f"{calibration:.3f}" if calibration else "",
+            *(f"{area / 100:.4f}" for area in areas),
+            f"{calibration / 100:.3f}" if calibration else "",
         )
 
 

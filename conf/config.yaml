@@ -77,7 +77,7 @@ forest:
   patches_masked: 80
   patches_unmasked: 40
   edge_share: 0.4 # Of a masked face's patches, drawn along the mask's edge.
-  point_share: 0.0 # Of the other patches, drawn near the points.
+  point_share: 0.0 # Of the other patches, drawn near the points. They train the votes alone.
   tests: 160 # Candidates at each node,
   thresholds: 2 # each with this many thresholds,
   node_samples: 400 # scored on at most this many samples.
@@ -104,8 +104,8 @@ context:
   width: 32
   dilations: [1, 2, 4]
   copies: 12
-  max_examples: 30000
-  epochs: 5
+  max_examples: 45000
+  epochs: 6
 
 visibility:
   method: learnt # Or share, the paper's rule.

@@ -48,6 +48,8 @@ def own_hydra() -> Iterator[None]:
         except (HydraException, OmegaConfBaseException, YAMLError, UnicodeError) as error:
             lines = str(error.__cause__ if isinstance(error.__cause__, OmegaConfBaseException) else error)
             lines = lines.split("Config search path:")[0].split("To append to your config")[0]
+            if "Key 'preset' not in" in lines:
+                lines = "the very first line of a preset's file must be: # @package _global_"
             raise InputError(f"bad setting: {' '.join(lines.split())}") from None
         finally:
             GlobalHydra.instance().hydra = theirs

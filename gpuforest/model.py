@@ -49,7 +49,7 @@ class Model:
         scale, x, y = self.detection_box = tuple(map(float, detection_box))
         self._from_detection = np.array([[scale, complex(x, y)], [0, 1]], np.complex64)
         self.has_masks = any(stage.kind == "forest" for stage in stages)
-        self.chunk = max(self.backend.work_bytes // max(stage.face_bytes for stage in stages), 1)
+        self.chunk = self.backend.chunk(max(stage.face_bytes for stage in stages))
         """How many faces go through the stages together."""
         self.batch_size = int(np.clip(self.chunk, 32, 512))
         """How many images make a good call."""

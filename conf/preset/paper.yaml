@@ -52,7 +52,7 @@ forest:
   relax: true
   map_size: 64
   map_shift: 3
-  prior: 3.0
+  prior: 4.5
   bandwidths: [1.5, 2.0, 3.0, 4.0, 5.0]
   move: 1.0
 visibility:

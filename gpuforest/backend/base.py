@@ -74,6 +74,10 @@ class Backend(ABC):
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """`function` of each item, in order, overlapped on the device's cores or streams."""
 
+    def chunk(self, face_bytes: int) -> int:
+        """How many faces that each need this much memory should go through a model's stages together."""
+        return max(self.work_bytes // face_bytes, 1)
+
     def active(self) -> AbstractContextManager[Any]:
         """A context in which `xp` works on this device."""
         return nullcontext()

@@ -77,7 +77,7 @@ def forest_logits(evidence: Array) -> Array:
 class Context(Stage):
     kind = "context"
     settings_type = ContextSettings
-    face_bytes = 256 << 10
+    face_bytes = 700 << 10
 
     def prepare(self) -> None:
         self.ops = ArrayPrimitives(self.backend, self.weights())

@@ -43,7 +43,7 @@ class Pool:
     boxes: np.ndarray
 
 
-def _grey(images: np.ndarray) -> np.ndarray:
+def to_grey(images: np.ndarray) -> np.ndarray:
     rows = images.reshape(-1, *images.shape[2:])
     return cv2.transform(rows, np.array([[0.25, 0.5, 0.25]])).reshape(images.shape[:3])
 
@@ -54,7 +54,7 @@ def make_pool(job: Job, faces: list[Portrait], face_size: int, name: str, plain:
 
     def augment(span: slice) -> tuple[np.ndarray, ...]:
         examples = show(job, faces[span], crop, job.random(name, span.start), plain)
-        pictures[span] = _grey(examples.images)
+        pictures[span] = to_grey(examples.images)
         return examples.points, examples.trust, examples.poses, examples.boxes
 
     labels = zip(*in_chunks(job, "Augmenting", len(faces), augment), strict=True)
@@ -96,7 +96,7 @@ class Trainer:
             stage.run_rounds(faces, range(rounds))
             return faces.points
 
-        size = self.backend.work_bytes // stage.face_bytes
+        size = self.backend.chunk(stage.face_bytes)
         return to_host(self.xp.concatenate(in_chunks(self.job, "Aligning", len(starts), run, size)))
 
     def _read(self, reader: Reader, views: Views, poses: np.ndarray, points: np.ndarray) -> Reading:
@@ -110,7 +110,7 @@ class Trainer:
             features[span] = reading.features.astype(np.uint8)
             return reading.shape
 
-        size = self.backend.work_bytes // Align.face_bytes
+        size = self.backend.chunk(Align.face_bytes)
         return Reading(features, self.xp.concatenate(in_chunks(self.job, "Reading", len(poses), read, size)))
 
     def _round(self, pool: Pool, number: int) -> Arrays:
@@ -146,7 +146,7 @@ class Trainer:
 
         def pictures(span: slice) -> tuple[np.ndarray, np.ndarray]:
             images, poses = non_faces(job, span.stop - span.start, self.face_size, job.random("non-faces", span.start))
-            return _grey(images), poses
+            return to_grey(images), poses
 
         others, middles = map(np.concatenate, zip(*in_chunks(job, "Non-faces", count // 2 + 1, pictures), strict=True))
         readings, fitted = [], []

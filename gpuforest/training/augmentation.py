@@ -114,9 +114,9 @@ class Augmenter:
             chance = self.settings.occlusion
             while self.occluders and random.random() < chance:
                 occluder = self.occluders.draw((points - pose[1]) / pose[0], random)
-                image, cover = _paste(image, cover, occluder, pose, random)
+                image, cover = paste(image, cover, occluder, pose, random)
                 grey, chance = grey or occluder.grey, chance * 0.4
-            image = self._degrade(image, grey or _is_grey(face.image), random)
+            image = self.degrade(image, grey or _is_grey(face.image), random)
             mask, trust = cv2.subtract(mask, cover), cv2.max(trust, cover)
         labels = (points, face.trust[order], face.flags[order], pose, box)
         return image, mask, trust, cover, face.mask is not None, *labels
@@ -131,7 +131,7 @@ class Augmenter:
         )
         return mask, sure & OUTLINE_TRUST
 
-    def _degrade(self, image: np.ndarray, grey: bool, random: Random) -> np.ndarray:
+    def degrade(self, image: np.ndarray, grey: bool, random: Random) -> np.ndarray:
         settings, size = self.settings, len(image)
         if strength := settings.exposure:
             gamma, gain, floor = random.normal(0, strength * np.array([0.3, 0.18, 0.05]))
@@ -158,7 +158,7 @@ def _is_grey(image: np.ndarray) -> bool:
     return row[:, 0].tobytes() == row[:, 2].tobytes()
 
 
-def _paste(
+def paste(
     image: np.ndarray, cover: np.ndarray, occluder: Occluder, pose: np.ndarray, random: Random
 ) -> tuple[np.ndarray, np.ndarray]:
     size = len(image)

@@ -11,7 +11,7 @@ from pathlib import Path
 from gpuforest.cli import add_device_argument
 from gpuforest.config import compose_settings
 from gpuforest.model import SAME_BOX
-from gpuforest.stages.files import BUNDLED, PRETRAINED, write_stages
+from gpuforest.stages.files import BUNDLED, PRETRAINED, read_stages, write_stages
 from gpuforest.training.detector import train_detector
 from gpuforest.training.job import Job
 from gpuforest.training.run import Sources, clear_checkpoints, prepare_job
@@ -40,11 +40,12 @@ def retrain(data: Path, names: list[str], output: Path, device: str, overrides: 
 
     with whole.backend.active():
         for part, (kinds, before) in PARTS.items():
-            if any(part in BUNDLED.get(name, ("align",)) for name in names):
+            if any(part in BUNDLED.get(name, ()) for name in names):
                 job = job_for(part, before)
                 trained[part] = [train_stage(job, kind, getattr(settings, kind)) for kind in kinds]
         if "detector" in names:
-            train_detector(job_for("detector", ()), trained["align"][0], output / "detector.npz")
+            (align,) = trained.get("align") or read_stages(PRETRAINED / "align.npz", whole.backend)[0]
+            train_detector(job_for("detector", ()), align, output / "detector.npz")
     for part, stages in trained.items():
         write_stages(output / f"{part}.npz", stages, SAME_BOX, {"seed": settings.seed, "data": DATA_SETS})
     clear_checkpoints(whole)

@@ -29,12 +29,14 @@ def tree_faces(settings: ForestSettings, faces: int) -> int:
 
 @dataclass(frozen=True)
 class Shown:
-    """Faces in the planes' frame, without the margin. `centres` are the patches, as places in those planes."""
+    """Faces in the planes' frame, without the margin.
+
+    patches: (M, 3) each patch's face, its centre as a flat place in the planes, and whether it has a label.
+    """
 
     masks: np.ndarray
     points: np.ndarray
-    faces: np.ndarray
-    centres: np.ndarray
+    patches: np.ndarray
 
 
 class Trainer:
@@ -56,8 +58,10 @@ class Trainer:
         extra = job.draw(self.count - masked, others / others.sum(), random) if self.settings.patches_unmasked else []
         return job.draw(masked, corpus.by_labels(), random) + extra, masked
 
-    def _centres(self, mask: np.ndarray | None, points: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """Patch centres, as flat places: along the mask's edge and near the points, as asked, and else anywhere."""
+    def _patches(
+        self, face: int, mask: np.ndarray | None, points: np.ndarray, random: np.random.Generator
+    ) -> np.ndarray:
+        """Rows of `Shown.patches`: along the mask's edge and near the points, as asked, and else anywhere."""
         settings, size = self.settings, self.planes.cells.size
         count, along = settings.patches_unmasked, np.zeros(0, int)
         if mask is not None:
@@ -69,7 +73,10 @@ class Trainer:
         near = as_pairs(random.choice(points, round(settings.point_share * count)))
         near = np.rint(np.clip(random.normal(near, 0.75 * settings.affinity * settings.plane_face), 0, size - 1))
         anywhere = random.integers(size * size, size=count - len(near))
-        return np.sort(np.concatenate([along, near.astype(int) @ [1, size], anywhere]))
+        places = np.concatenate([along, anywhere, near.astype(int) @ [1, size]])
+        # Patches near the points are nearly all face. With labels, they would tilt the whole mask that way.
+        labelled = np.arange(len(places)) < (0 if mask is None else max(len(places) - len(near), 1))
+        return np.c_[np.full(len(places), face), places, labelled][np.argsort(places, kind="stable")]
 
     def _show(self, faces: list[Portrait], masked: int, number: int) -> Shown:
         """Fill `self.stack` with the faces' planes."""
@@ -87,11 +94,11 @@ class Trainer:
             if batch.points is not None:
                 points = np.where(examples.trust > 0, points, to_host(batch.points))
             points, rows = unplace(to_host(frames), points), range(span.start, span.stop)
-            centres = [
-                self._centres(mask if row < masked else None, own, random)
+            patches = [
+                self._patches(row, mask if row < masked else None, own, random)
                 for row, mask, own in zip(rows, masks, points, strict=True)
             ]
-            return masks, points, np.repeat(rows, [len(places) for places in centres]), np.concatenate(centres)
+            return masks, points, np.concatenate(patches)
 
         return Shown(*map(np.concatenate, zip(*in_chunks(job, "Planes", len(faces), show, self.chunk), strict=True)))
 
@@ -100,27 +107,28 @@ class Trainer:
         random = self.job.random("tree", number)
         faces, masked_faces = self._faces(random)
         shown = self._show(faces, masked_faces, number)
-        rows, columns = np.divmod(shown.centres, planes.cells.size)
-        centres, masked = (columns + 1j * rows).astype(np.complex64), int((shown.faces < masked_faces).sum())
+        owners, places, labelled = shown.patches[np.argsort(-shown.patches[:, 2], kind="stable")].T
+        rows, columns = np.divmod(places, planes.cells.size)
+        centres, masked = (columns + 1j * rows).astype(np.complex64), int(labelled.sum())
 
         masks = np.zeros((masked_faces, 2, planes.size, planes.size), np.uint8)
         masks[:, 0] = np.pad(shown.masks[:masked_faces], [(0, 0), *[(planes.margin, planes.margin)] * 2], "edge")
         side, corner = settings.label_patch, planes.margin - settings.label_patch // 2
         windows = np.lib.stride_tricks.sliding_window_view(masks[:, 0, corner:, corner:], (side, side), (1, 2))
-        label_patches = windows[shown.faces[:masked], rows[:masked], columns[:masked]]
+        label_patches = windows[owners[:masked], rows[:masked], columns[:masked]]
         faceness = np.zeros(len(centres), np.int64)
         faceness[:masked] = np.rint(label_patches.mean(axis=(1, 2)))
 
         anchors = shown.points[:, spread_points(self.job.corpus.mean_shape, settings.affinity_points)]
-        distances = np.abs(anchors[shown.faces] - centres[:, None]) / settings.plane_face
+        distances = np.abs(anchors[owners] - centres[:, None]) / settings.plane_face
         affinity = np.rint(FULL_AFFINITY * np.exp(-distances / settings.affinity)).astype(np.float32)
         places, area = (rows + planes.margin) * planes.size + columns + planes.margin, planes.size**2
-        sites, mask_sites = (shown.faces * depth * area + places for depth in (planes.count, 2))
+        sites, mask_sites = (owners * depth * area + places for depth in (planes.count, 2))
         on_device = map(upload, (masks, sites, mask_sites, affinity, faceness))
         patches = Patches(self.stack, *on_device, masked, planes.channels, planes.radii)  # type: ignore[call-arg]
         grown = Grower(self.backend, patches, settings, random).grow()
         return grown.trees.arrays() | {
-            "votes": leaf_votes(grown, centres, shown.points, shown.faces, settings),
+            "votes": leaf_votes(grown, centres, shown.points, owners, settings),
             "labels": leaf_labels(grown, label_patches, settings, random),
             "spread": as_pairs(planes.cells.to_units(shown.points)).std(axis=0),
         }

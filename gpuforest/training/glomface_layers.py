@@ -33,7 +33,6 @@ class _Blend(torch.autograd.Function):
 
 
 class TorchPrimitives(nn.Module):
-
     def __init__(self, device: torch.device, random: np.random.Generator) -> None:
         super().__init__()
         self.xp: Any = torch

@@ -128,6 +128,13 @@ def test_a_wrong_call_names_its_cause_and_leaves_nothing(drawn_data, tmp_path, c
     assert not list(tmp_path.iterdir())
 
 
+def test_a_preset_without_its_header_is_told_so(drawn_data, tmp_path):
+    (tmp_path / "preset").mkdir()
+    (tmp_path / "preset" / "mine.yaml").write_text("---\n# @package _global_\nname: mine\n")
+    with pytest.raises(gpuforest.GpuforestError, match="very first line"):
+        gpuforest.train(drawn_data, tmp_path / "m.npz", ["preset=mine"], config_dir=tmp_path)
+
+
 def test_data_without_faces_and_an_output_that_is_no_model_are_refused(drawn_data, tmp_path, capsys):
     (tmp_path / "empty.json").write_text('{"images": [], "annotations": [], "categories": []}')
     assert main(["train", "--data", str(tmp_path / "empty.json"), "-o", str(tmp_path / "m.npz")]) == 2

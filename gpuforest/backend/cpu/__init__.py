@@ -64,6 +64,10 @@ class CpuBackend(Backend):
     def describe(self) -> str:
         return f"CPU, {self.threads} thread{'s' * (self.threads > 1)}"
 
+    def chunk(self, face_bytes: int) -> int:
+        """Enough to hide Python's share of the work, and whole tiles of the products, unless faces are huge."""
+        return 36 if face_bytes < self.work_bytes else 4
+
     def upload(self, array: np.ndarray) -> np.ndarray:
         return np.asarray(array, order="C")
 

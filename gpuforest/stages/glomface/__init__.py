@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuforest.arrays import as_complex
+from gpuforest.arrays import Array, as_complex
 from gpuforest.geometry import place
 from gpuforest.settings import GlomfaceSettings
 from gpuforest.stages.base import FaceBatch, Mask, Stage
@@ -24,12 +24,19 @@ class Glomface(Stage):
         self.framer, self.mask_framer = (
             self.backend.upload(view.framer()) for view in (crop, crop.shrunk(TRUNK_STRIDE))
         )
-        self.face_bytes = 48 * crop.size**2 if self.settings.trunk else len(self.scheme) << 20
+        self.face_bytes = 140 * crop.size**2 if self.settings.trunk else len(self.scheme) << 21
+
+    def _interleaved(self, crops: Array) -> Array:
+        """(F, S, S, 3) float32. NumPy moves a whole plane far quicker than it transposes."""
+        pixels = self.xp.empty((len(crops), *crops.shape[2:], 3), np.float32)
+        for channel in range(3):
+            pixels[..., channel] = crops[:, channel]
+        return pixels
 
     def apply(self, faces: FaceBatch) -> None:
         xp, size, poses = self.xp, self.settings.size, faces.poses
         crops = self.backend.crop(faces.views, poses @ self.framer, size, size, 3)
-        outputs = self.network(xp.stack([crops[:, channel] for channel in range(3)], axis=3).astype(np.float32))
+        outputs = self.network(self._interleaved(crops))
         points = place(poses, as_complex(outputs.shapes[-1]))
         moved = points - (place(poses, as_complex(self.network.mean_shape)) if faces.points is None else faces.points)
         faces.movement, faces.trunk_visibility = xp.abs(moved / poses[:, :1]), outputs.visibility

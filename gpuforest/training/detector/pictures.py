@@ -11,9 +11,8 @@ from gpuforest.detect.pyramid import Pyramid
 from gpuforest.geometry import Crop, affine_matrices, pose_boxes
 from gpuforest.io.datasets import Background
 from gpuforest.io.images import read_image
-from gpuforest.training.align import _grey as grey
-from gpuforest.training.augmentation import _paste as paste
-from gpuforest.training.augmentation import compose, jitter
+from gpuforest.training.align import to_grey
+from gpuforest.training.augmentation import compose, jitter, paste
 from gpuforest.training.corpus import Portrait
 from gpuforest.training.job import Job, poses_of
 from gpuforest.training.occluders import Random
@@ -82,7 +81,7 @@ def make_portraits(job: Job, faces: Sequence[Portrait], name: str, plain: bool =
         views = compose(upright, jitter(random, len(poses), 0.03, 0.03, 0 if plain else ROLL))
         examples = job.augmenter.examples(faces[span], DRAWN, views, random, plain)
         poses, shown = examples.poses, (examples.visibility(examples.points, (), outlines=True) != 0).mean(axis=1)
-        images = grey(examples.images)
+        images = to_grey(examples.images)
         for picture, image, pose, share in zip(pictures[span], images, poses, shown, strict=True):
             if not plain and random.random() < CROWD_SHARE:
                 image = _with_neighbour(image, images[random.integers(len(images))], random)
@@ -156,8 +155,8 @@ def make_scenes(job: Job, backgrounds: Sequence[Background], count: int, name: s
                 image = _drawn_on(image, random)
             elif kind > 0.75:
                 image = _with_occluders(job, image, random)
-            image = job.augmenter._degrade(image, False, random)
-            pictures[number] = _compressed(grey(image[None])[0], random)
+            image = job.augmenter.degrade(image, False, random)
+            pictures[number] = _compressed(to_grey(image[None])[0], random)
 
     in_chunks(job, "Scenes", count, draw)
     return Scenes(Pyramid(job.backend, job.view(pictures), SCENE, SCENE), ignored)
