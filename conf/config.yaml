@@ -96,7 +96,7 @@ forest:
   relax: false # Lower the proximity threshold by the share of votes that the gate passes.
   map_size: 6 # Cells a side of each point's Hough map,
   map_shift: 2 # each 2 ** map_shift / 4 pixels wide.
-  prior: 0.0 # Weigh each map by a Gaussian this many times the point's spread; 0 is off.
+  prior: 0.0 # Weigh each map by a Gaussian of up to this many times the point's spread; 0 is off.
   bandwidths: [2.0] # Each point learns which of these, in cells, finds it best.
   move: 0.0 # Share of the way that points move to their Hough modes.
 

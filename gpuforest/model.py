@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 __all__ = ["DEFAULT_MODEL", "Model", "checked_boxes", "load"]
 
-DEFAULT_MODEL = "fast"
+DEFAULT_MODEL = "accurate"
 SAME_BOX = (1.0, 0.0, 0.0)
 
 

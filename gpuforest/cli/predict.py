@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="a run that was cut short resumes here",
     )
-    add("--model", metavar="M", help="accurate, fast, points or a model file (default: the best bundled one)")
+    add("--model", metavar="M", help="accurate, fast, points or a model file (default: accurate)")
     add_device_argument(parser)
 
     faces = parser.add_argument_group("where the faces are (default: detect them)")

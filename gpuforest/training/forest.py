@@ -20,6 +20,7 @@ from gpuforest.training.job import Arrays, Job
 from gpuforest.training.trials import crop_layers, in_chunks, trial
 
 CHECKING_FACES = 400
+PRIOR_SHARES = (1, 0.5, 0.25, 0.125)  # Of its set width. The weaker the forest, the narrower a prior it needs.
 MOST_COPIES = 12  # Of a face in one tree. More add little to a small data set.
 
 
@@ -134,23 +135,30 @@ class Trainer:
         }
 
     def _calibrate(self, arrays: Arrays) -> Arrays:
-        """On held-out faces: each point's usual vote mass, and the bandwidth that finds it best."""
+        """On held-out faces: the width of the prior, and each point's bandwidth and usual vote mass."""
         job, settings = self.job, self.settings
-        stage = Forest(settings, arrays, job.corpus.scheme, self.backend)
+        spreads = [arrays["spread"] * np.float32(share) for share in (PRIOR_SHARES if settings.prior else (1,))]
+        stages = [Forest(settings, arrays | {"spread": spread}, job.corpus.scheme, self.backend) for spread in spreads]
         faces = (job.checking_faces() * 3)[:CHECKING_FACES]
         choices = np.rint(np.array(settings.bandwidths) * (1 << MODE_BITS)).astype(np.int32)
         tried = [self.backend.upload(np.full(len(job.corpus.scheme), choice)) for choice in choices]
 
         def measure(span: slice) -> tuple[np.ndarray, np.ndarray]:
             examples, batch = trial(job, faces[span], job.random("forest-check", span.start))
-            corners, maps = stage.hough_maps(batch)
-            found = to_host(self.xp.stack([stage.modes(batch, corners, maps, bandwidths) for bandwidths in tried]))
-            errors = np.abs(found - examples.points) * examples.trust / np.abs(examples.poses[:, :1])
-            return errors.sum(axis=1), to_host(batch.vote_mass[..., 1])
+            corners, maps = stages[0].hough_maps(batch)
+            found = [stage.modes(batch, corners, maps, bandwidths) for stage in stages for bandwidths in tried]
+            misses = np.abs(to_host(self.xp.stack(found)) - examples.points)
+            return (misses * examples.trust / np.abs(examples.poses[:, :1])).sum(axis=1), to_host(batch.vote_mass)
 
         errors, mass = zip(*in_chunks(job, "Bandwidths", len(faces), measure, self.chunk), strict=True)
-        usual = np.maximum(np.percentile(np.concatenate(mass), 75, axis=0), 1).astype(np.float32)
-        return arrays | {"bandwidths": choices[np.sum(errors, axis=0).argmin(axis=0)], "usual_mass": usual}
+        totals = np.sum(errors, axis=0).reshape(len(stages), len(choices), -1)
+        best = totals.min(axis=1).sum(axis=1).argmin()
+        usual = np.maximum(np.percentile(np.concatenate(mass)[..., 1], 75, axis=0), 1).astype(np.float32)
+        return arrays | {
+            "spread": spreads[best],
+            "bandwidths": choices[totals[best].argmin(axis=0)],
+            "usual_mass": usual,
+        }
 
     def run(self) -> Arrays:
         job, settings, points = self.job, self.settings, len(self.job.corpus.scheme)
