@@ -3,6 +3,7 @@
 python bench/peers.py serve NAME FACES.npz    time one pass over the faces for each line of input
 python bench/peers.py folder PHOTOS CORES     dlib's detector and predictor over a folder
 python bench/peers.py train TRAIN.xml TEST.xml OUT.npy [dlib's options as NAME=VALUE]
+python bench/peers.py predict TEST.xml OUT.npy
 """
 
 import json
@@ -75,7 +76,13 @@ def train(training, test, output, *changes):
     for name, value in (change.split("=") for change in changes):
         setattr(options, name, json.loads(value))
     dlib.train_shape_predictor(training, output + ".dat", options)
-    predictor, points = dlib.shape_predictor(output + ".dat"), []
+    predict(test, output, output + ".dat")
+
+
+def predict(test, output, model=DLIB_MODEL):
+    import dlib
+
+    predictor, points = dlib.shape_predictor(model), []
     for image in ElementTree.parse(test).iter("image"):
         left, top, width, height = (int(image[0].get(side)) for side in ("left", "top", "width", "height"))
         shape = predictor(dlib.load_rgb_image(image.get("file")), dlib.rectangle(left, top, left + width, top + height))
@@ -84,4 +91,4 @@ def train(training, test, output, *changes):
 
 
 if __name__ == "__main__":
-    {"serve": serve, "folder": folder, "train": train}[sys.argv[1]](*sys.argv[2:])
+    {"serve": serve, "folder": folder, "train": train, "predict": predict}[sys.argv[1]](*sys.argv[2:])

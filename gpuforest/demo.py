@@ -18,7 +18,7 @@ def _covered(photo: np.ndarray, outline: list[tuple[int, int]], material: np.nda
 
 def portraits() -> dict[str, np.ndarray]:
     photo = read_image(str(get_sample_data("grace_hopper.jpg", asfileobj=False)))
-    flag = np.roll(photo, (-150, 110), axis=(0, 1))
+    flag = np.roll(cv2.resize(photo[:375, :320], photo.shape[1::-1]), (110, 80), axis=(0, 1))
     folds = 1 + 0.05 * np.sin(np.arange(len(photo)) / 3.5)[:, None, None]
     cloth = np.broadcast_to(folds * (225, 228, 215), photo.shape).astype(np.uint8)
     face_mask = [

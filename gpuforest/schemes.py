@@ -64,7 +64,8 @@ class Scheme:
     def from_json(cls, fields: Mapping[str, Any]) -> "Scheme":
         regions = {name: tuple(points) for name, points in fields.get("regions", {}).items()}
         values: dict[str, Any] = {name: _tuples(value) for name, value in fields.items()}
-        return cls(**values | {"regions": regions})
+        values["regions"] = regions
+        return cls(**values)
 
 
 def _tuples(value: Any) -> Any:

@@ -6,6 +6,10 @@ from typing import Any
 from gpuforest.errors import InputError
 
 
+def required() -> Any:
+    return field()
+
+
 def between(low: float, high: float) -> Any:
     return field(metadata={"range": (low, high)})
 
@@ -48,7 +52,7 @@ class DataSettings(Section):
 
 @dataclass
 class AugmentSettings(Section):
-    mirror: bool = field()
+    mirror: bool = required()
     roll: float = between(0, 180)
     stretch: float = between(0, 0.5)
     occlusion: float = between(0, 1)
@@ -73,8 +77,8 @@ class GlomfaceSettings(Section):
     part_widths: list[int] = between(4, 4096)
     levels: int = between(2, 5)
     iterations: int = between(1, 8)
-    part_whole: bool = field()
-    residual: bool = field()
+    part_whole: bool = required()
+    residual: bool = required()
     blend: float = between(0, 1)
     optimiser: str = one_of("adam", "muon")
     rate: float = between(1e-6, 1)
@@ -143,7 +147,7 @@ class ForestSettings(Section):
     variance_floor: float = between(1e-3, 1e4)
     proximity: float = between(1e-3, 1)
     gate: float = between(0, 1)
-    relax: bool = field()
+    relax: bool = required()
     map_size: int = between(2, 128)
     map_shift: int = between(0, 6)
     prior: float = between(0, 100)
@@ -195,13 +199,13 @@ class Settings(Section):
     name: str
     seed: int = between(0, 2**32 - 1)
     stages: list[str] = one_of("align", "glomface", "forest", "context", "visibility")
-    data: DataSettings = field()
-    augment: AugmentSettings = field()
-    align: AlignSettings = field()
-    glomface: GlomfaceSettings = field()
-    forest: ForestSettings = field()
-    context: ContextSettings = field()
-    visibility: VisibilitySettings = field()
+    data: DataSettings = required()
+    augment: AugmentSettings = required()
+    align: AlignSettings = required()
+    glomface: GlomfaceSettings = required()
+    forest: ForestSettings = required()
+    context: ContextSettings = required()
+    visibility: VisibilitySettings = required()
 
     def check(self) -> None:
         if reason := stage_order_fault(self.stages):

@@ -48,7 +48,8 @@ forest:
   affinity_points: 10000
   votes_per_leaf: 10
   variance_floor: 16.0
-  gate: 0.78
+  gate: 0.3
+  proximity: 0.33
   relax: true
   map_size: 64
   map_shift: 3

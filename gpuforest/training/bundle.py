@@ -7,6 +7,7 @@ import argparse
 import logging
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from gpuforest.cli import add_device_argument
 from gpuforest.config import compose_settings
@@ -32,7 +33,7 @@ def retrain(data: Path, names: list[str], output: Path, device: str, overrides: 
     settings = compose_settings([f"preset={'accurate' if 'accurate' in names else 'fast'}", *overrides])
     sources = Sources([data / name / "train.json" for name in DATA_SETS], data / "occluders", device=device)
     whole = prepare_job(sources, settings, output / "bundle.checkpoints")
-    trained: dict[str, list] = {}
+    trained: dict[str, list[Any]] = {}
 
     def job_for(part: str, before: tuple[str, ...]) -> Job:
         (whole.folder / part).mkdir(exist_ok=True)
@@ -44,8 +45,8 @@ def retrain(data: Path, names: list[str], output: Path, device: str, overrides: 
                 job = job_for(part, before)
                 trained[part] = [train_stage(job, kind, getattr(settings, kind)) for kind in kinds]
         if "detector" in names:
-            (align,) = trained.get("align") or read_stages(PRETRAINED / "align.npz", whole.backend)[0]
-            train_detector(job_for("detector", ()), align, output / "detector.npz")
+            trained_align: list[Any] = trained.get("align") or read_stages(PRETRAINED / "align.npz", whole.backend)[0]
+            train_detector(job_for("detector", ()), trained_align[0], output / "detector.npz")
     for part, stages in trained.items():
         write_stages(output / f"{part}.npz", stages, SAME_BOX, {"seed": settings.seed, "data": DATA_SETS})
     clear_checkpoints(whole)
