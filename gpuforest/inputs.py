@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
@@ -204,6 +205,10 @@ def face_rows(
             except InputError:
                 return face_rows(images, list(given), tail, check, names)  # Finds the image to blame.
         return images.xp.arange(len(rows), dtype=np.int64) // max(len(rows) // max(len(given), 1), 1), rows
+    if len(given) > 1 and all(type(values) is np.ndarray and values.shape[1:] == tail for values in given):
+        with suppress(InputError):  # One check of all is far quicker. The loop below finds the image to blame.
+            rows = check(np.concatenate(given), "an image")
+            return images.hold(np.repeat(np.arange(len(given)), list(map(len, given)))), images.hold(rows)
     checked = [check(values, names(index)) for index, values in enumerate(given)]
     image_index = np.repeat(np.arange(len(checked)), [len(values) for values in checked])
     return images.hold(image_index), images.hold(np.concatenate([np.empty((0, *tail), np.float32), *checked]))

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -47,7 +48,7 @@ class Model:
         self.stages, self.training = list(stages), dict(training or {})
         self.scheme, self.backend = stages[0].scheme, stages[0].backend
         scale, x, y = self.detection_box = tuple(map(float, detection_box))
-        self._from_detection = np.array([[scale, complex(x, y)], [0, 1]], np.complex64)
+        self._from_detection = np.array([[scale, complex(x, y)], [0, 1]], np.complex128)
         self.has_masks = any(stage.kind == "forest" for stage in stages)
         self.chunk = self.backend.chunk(max(stage.face_bytes for stage in stages))
         """How many faces go through the stages together."""
@@ -94,7 +95,7 @@ class Model:
                 from gpuforest.detect import bundled_detector
 
                 image_index, found = bundled_detector(self.backend)(group, min_size)
-                poses = box_poses(found, group.xp) @ group.hold(self._from_detection)
+                poses = (box_poses(found, group.xp) @ group.hold(self._from_detection)).astype(np.complex64)
                 return self._fit(group, image_index, poses, found)
             if detector is not None:
                 given = [detector(to_host(group[index])) for index in range(len(group))]
@@ -167,7 +168,9 @@ class Model:
 
         if not len(poses):
             return self._no_faces(images.xp)
-        chunks = [slice(start, start + self.chunk) for start in range(0, len(poses), self.chunk)]
+        # An even number of equal chunks keeps two cores or streams busy to the end.
+        count = 1 if len(poses) <= self.chunk else min(2 * -(-len(poses) // (2 * self.chunk)), len(poses))
+        chunks = [slice(*ends) for ends in pairwise(len(poses) * part // count for part in range(count + 1))]
         faces = Faces.concatenate(self.backend.map(fit, chunks), xp)
         return faces if images.xp is xp else faces.to_host()
 

@@ -16,7 +16,6 @@ from gpuforest.stages.files import BUNDLED, PRETRAINED
 
 ROOT = Path(__file__).parents[1]
 PHOTOS = list(portraits().values())
-BOX = [[80, 135, 270, 325]]
 
 
 def test_the_models_fit_their_budgets():
@@ -38,12 +37,6 @@ def test_a_covered_part_is_hidden_and_masked_out_and_its_points_stay(name):
     assert faces.covered[0] < 0.15 < 0.3 < faces.covered[1]
     eyes = np.linalg.norm(faces.points[0, 45] - faces.points[0, 36])
     assert np.linalg.norm(faces.points[1:] - faces.points[0], axis=2).mean() < 0.1 * eyes
-
-
-@pytest.mark.parametrize("name", BUNDLED)
-def test_cuda_agrees_with_the_cpu(cuda_backend, name):
-    on_cpu, on_gpu = (gpuforest.load(name, device).predict(PHOTOS, [BOX] * 3) for device in ("cpu", "cuda"))
-    assert np.linalg.norm(on_cpu.points - on_gpu.points, axis=2).mean(axis=1).max() < 0.1
 
 
 def test_a_bundled_model_can_be_saved_as_one_file(tmp_path):

@@ -10,8 +10,8 @@ from gpuforest.backend import Backend, Window
 from gpuforest.detect.candidates import Candidates
 from gpuforest.detect.pyramid import Pyramid
 from gpuforest.geometry import Crop
-from gpuforest.stages.layers import ArrayPrimitives
-from gpuforest.weights import dequantise
+from gpuforest.stages.layers import ArrayPrimitives, ExactPrimitives
+from gpuforest.weights import on_lattice
 
 MOVE_UNIT = 0.1  # An output of 1, in face units.
 LONGEST_MOVE = 0.6
@@ -33,18 +33,18 @@ CONFIRM = Design("confirm", Crop(64, 38, 0.08), (32, 48, 64), (0, 1, 2), 128)
 HALVING, NEIGHBOURS = Window(2, stride=2), Window(3, padding=1)
 
 
-class JudgeLayers(ArrayPrimitives):
-    def flatten(self, maps: Array) -> Array:
-        return maps.reshape(len(maps), -1)
-
-
 def look(design: Design, pyramid: Pyramid, image_index: np.ndarray, poses: np.ndarray) -> Array:
     """(F, S, S, GRADIENT_PLANES) float32 whole numbers: the planes around each pose."""
-    crops = pyramid.crop(image_index, poses @ design.crop.framer(), design.crop.size, design.crop.size)
+    crops = pyramid.crop(
+        image_index,
+        (poses.astype(np.complex128) @ design.crop.framer()).astype(np.complex64),
+        design.crop.size,
+        design.crop.size,
+    )
     return pyramid.backend.gradient_planes(crops).transpose(0, 2, 3, 1).astype(np.float32, order="C")
 
 
-def judge_network(ops: JudgeLayers, design: Design, maps: Array) -> Array:
+def judge_network(ops: ArrayPrimitives, design: Design, maps: Array) -> Array:
     """(F, 5): the log-odds of a face, and the x, y of the changes to a pose's step and origin."""
     for number, (width, convolutions) in enumerate(zip(design.widths, design.convolutions, strict=True)):
         name = f"{design.name}.{number}"
@@ -62,8 +62,9 @@ def judge_network(ops: JudgeLayers, design: Design, maps: Array) -> Array:
 class Judge:
     def __init__(self, backend: Backend, design: Design, arrays: Mapping[str, np.ndarray]) -> None:
         self.backend, self.design = backend, design
-        own = dequantise({name: array for name, array in arrays.items() if name.startswith(design.name)})
-        self._ops = JudgeLayers(backend, {name: backend.upload(own[name].astype(np.float32)) for name in own})
+        # Exact, as in the align stage, which would magnify a last digit of these boxes.
+        own = on_lattice({name: array for name, array in arrays.items() if name.startswith(design.name)})
+        self._ops = ExactPrimitives(backend, {name: backend.upload(own[name].astype(np.float32)) for name in own})
         self._chunk = max(backend.work_bytes // (64 * design.crop.size**2), 1)
 
     def __call__(self, pyramid: Pyramid, found: Candidates) -> Candidates:
@@ -78,4 +79,5 @@ class Judge:
             return found
         outputs = to_host(self.backend.xp.concatenate(self.backend.map(run, range(0, len(found), self._chunk))))
         moves = as_complex(np.clip(outputs[:, 1:] * MOVE_UNIT, -LONGEST_MOVE, LONGEST_MOVE).reshape(-1, 2, 2))
-        return Candidates(found.image_index, found.poses + moves * found.poses[:, :1], outputs[:, 0])
+        poses = found.poses + moves.astype(np.complex128) * found.poses[:, :1]
+        return Candidates(found.image_index, poses.astype(np.complex64), outputs[:, 0])

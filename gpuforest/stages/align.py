@@ -1,4 +1,8 @@
-"""The align stage: rounds of regression from gradient orientations at the current points."""
+"""The align stage: rounds of regression from gradient orientations at the current points.
+
+Each round rounds its crop to bytes, which magnifies any difference in the round before: a last digit would grow
+to a fifth of a pixel. So the networks' sums are exact and the geometry is in float64, and all devices agree.
+"""
 
 from dataclasses import dataclass
 
@@ -7,10 +11,11 @@ import numpy as np
 from gpuforest.arrays import Array, as_complex, as_pairs
 from gpuforest.backend import Backend, Views
 from gpuforest.backend.constants import ORIENTATIONS
-from gpuforest.geometry import Crop, place, spread_points, square_grid, unplace
+from gpuforest.geometry import Crop, place, pose_fitter, spread_points, square_grid, unplace
 from gpuforest.settings import AlignSettings
 from gpuforest.stages.base import FaceBatch, Stage
-from gpuforest.stages.layers import ArrayPrimitives, point_network
+from gpuforest.stages.layers import ArrayPrimitives, ExactPrimitives, point_network
+from gpuforest.weights import on_lattice
 
 FIT_FACE_SIZE, FIT_POINTS, FIT_WIDTH = 44, 32, 96
 SHAPE_GAIN = 8.0  # Brings a point's distance from the mean shape to about 1.
@@ -73,16 +78,19 @@ class Align(Stage):
         sizes = zip(self.settings.face_sizes, self.settings.points_read, strict=True)
         self.readers = [Reader(self.backend, self.mean_shape, *size) for size in sizes]
         self.fit_reader = Reader(self.backend, self.mean_shape, FIT_FACE_SIZE, FIT_POINTS)
-        self.ops = ArrayPrimitives(self.backend, self.weights())
+        self.ops = ExactPrimitives(self.backend, self.weights(on_lattice))
+        self.exact_fitter = self.backend.upload(pose_fitter(self.mean_shape).astype(np.complex128))
 
     def apply(self, faces: FaceBatch) -> None:
         self.run_rounds(faces, range(len(self.readers)))
         faces.fit_logits = fit_network(self.ops, self.settings, self.fit_reader(faces.views, faces.poses, faces.points))
 
     def run_rounds(self, faces: FaceBatch, numbers: range) -> None:
-        if faces.points is None:
-            faces.points = place(faces.poses, self.fit_reader.mean_shape)
+        poses = faces.poses.astype(np.complex128)
+        points = place(poses, self.fit_reader.mean_shape)
         for number in numbers:
             reader = self.readers[number]
-            steps = round_network(self.ops, self.settings, number, reader(faces.views, faces.poses, faces.points))
-            self.move(faces, reader.stepped(faces.poses, faces.points, steps))
+            steps = round_network(self.ops, self.settings, number, reader(faces.views, poses, points))
+            points = reader.stepped(poses, points, steps)
+            poses = points @ self.exact_fitter
+        faces.points, faces.poses = points.astype(np.complex64), poses.astype(np.complex64)

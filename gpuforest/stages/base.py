@@ -1,7 +1,7 @@
 """What every stage takes and gives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -77,11 +77,11 @@ class Stage(ABC):
     def move(self, faces: FaceBatch, points: Array) -> None:
         faces.points, faces.poses = points, points @ self.fitter
 
-    def weights(self) -> dict[str, Array]:
+    def weights(self, unpack: Callable[[Mapping[str, np.ndarray]], dict] = dequantise) -> dict[str, Array]:
         """The networks' weights, as float32 on the device."""
         return {
             name: self.backend.upload(array.astype(np.float32, copy=False))
-            for name, array in dequantise(self.arrays).items()
+            for name, array in unpack(self.arrays).items()
             if name.endswith((".weight", ".bias"))
         }
 

@@ -6,8 +6,10 @@ import numpy as np
 
 from gpuforest.arrays import Array
 from gpuforest.backend import Backend, Window
+from gpuforest.weights import INPUT_STEP
 
 POINTWISE = Window()
+ROUNDER = np.float32(1.5 * 2**23 * INPUT_STEP)  # Near this number, float32 has steps of just INPUT_STEP.
 
 
 class ArrayPrimitives:
@@ -42,6 +44,9 @@ class ArrayPrimitives:
         self.xp.maximum(bent, 0, out=bent)
         return values
 
+    def flatten(self, maps: Array) -> Array:
+        return maps.reshape(len(maps), -1)
+
     def join(self, values: Array, extra: Array) -> Array:
         """Each face's values in one row, followed by (F, N) inputs."""
         return self.xp.concatenate([values.reshape(len(values), -1), extra], axis=1)
@@ -59,6 +64,25 @@ class ArrayPrimitives:
 
     def sample(self, maps: Array, positions: Array) -> Array:
         return self.backend.sample(maps, positions)
+
+
+class ExactPrimitives(ArrayPrimitives):
+    """For weights from `on_lattice`: layers round their inputs, which makes their sums exact.
+
+    Layers by part must be given whole numbers.
+    """
+
+    def convolve(self, name: str, maps: Array, width: int, window: Window, relu: bool = False) -> Array:
+        return super().convolve(name, _rounded(maps), width, window, relu)
+
+    def dense(self, name: str, inputs: Array, width: int, gain: float = 1.0, relu: bool = False) -> Array:
+        return super().dense(name, _rounded(inputs), width, gain, relu)
+
+
+def _rounded(values: Array) -> Array:
+    rounded = values + ROUNDER
+    rounded -= ROUNDER
+    return rounded
 
 
 def point_network(

@@ -60,7 +60,8 @@ def gabor_filters(scale: int) -> np.ndarray:
     waves = np.exp(1j * wave_number * (window * np.exp(-1j * np.pi * np.arange(GABOR_ANGLES) / GABOR_ANGLES)).real)
     filters = envelope * (waves - (envelope * waves).sum(axis=0) / envelope.sum())
     filters /= np.linalg.norm(filters, axis=0) * spread
-    return np.concatenate([filters.real, filters.imag], axis=1).astype(np.float32)
+    # On this lattice, sums over whole-number pixels are exact, so that every device makes the same planes.
+    return np.rint(np.concatenate([filters.real, filters.imag], axis=1) * 4096).astype(np.float32) / 4096
 
 
 class GaborPlanes(Planes):
@@ -87,23 +88,24 @@ class GaborPlanes(Planes):
 
     def __call__(self, faces: FaceBatch) -> Array:
         xp, grey = self.xp, self._crops(faces, 1)[:, 0].astype(np.float32)
-        grey -= grey.mean(axis=(1, 2), keepdims=True)
-        grey /= xp.abs(grey).mean(axis=(1, 2), keepdims=True) + 2
+        share = np.float32(1 / self.crop.size**2)
+        grey -= xp.rint(grey.sum(axis=(1, 2), keepdims=True) * share)
+        gain = 1 / (xp.abs(grey).sum(axis=(1, 2), keepdims=True)[:, None] * share + 2)
         raw = xp.zeros((len(grey), self.CHANNELS, self.size, self.size), np.uint8)
 
         def store(first: int, values: Array) -> None:
             raw[:, first : first + values.shape[1], self.inner, self.inner] = xp.clip(values, 0, 255).astype(np.uint8)
 
-        store(0, 128 + 48 * grey[:, None])
+        store(0, 128 + 48 * gain * grey[:, None])
         x, y = self._filtered("gradient", grey).swapaxes(0, 1)
         diagonal = xp.minimum(xp.abs(x), xp.abs(y)) * xp.sign(x * y) * 2**0.5
         bins = xp.stack([xp.abs(x) - xp.abs(y), diagonal, xp.abs(y) - xp.abs(x), -diagonal], axis=1)
-        store(1, 200 * xp.sqrt(xp.maximum(bins, 0)))
+        store(1, xp.sqrt(xp.maximum(bins, 0)) * (200 * xp.sqrt(gain)))
         for scale in range(GABOR_SCALES):
             squares = self._filtered(f"gabor{scale}", grey) ** 2
             store(
                 1 + HOG_BINS + scale * GABOR_ANGLES,
-                220 * xp.sqrt(xp.sqrt(squares[:, :GABOR_ANGLES] + squares[:, GABOR_ANGLES:])),
+                xp.sqrt(xp.sqrt(squares[:, :GABOR_ANGLES] + squares[:, GABOR_ANGLES:])) * (220 * xp.sqrt(gain)),
             )
         planes = xp.zeros((len(grey), self.count, self.size, self.size), np.uint8)
         for index, radius in enumerate(self.settings.box_radii):

@@ -21,7 +21,10 @@ ADAPTING_RATE = 0.25
 
 
 class Learner(ArrayPrimitives):
-    """Layers that make their weights on first use, and record how to pass gradients back."""
+    """Layers that make their weights on first use, and record how to pass gradients back.
+
+    They use the array code of `Backend`, and not a device's own shortcuts, so that all devices learn alike.
+    """
 
     def __init__(self, backend: Backend, random: np.random.Generator, start: Mapping[str, Array] | None = None) -> None:
         super().__init__(backend, {})
@@ -70,7 +73,7 @@ class Learner(ArrayPrimitives):
             return None if first else back(gradient)
 
         self.tape.append(backward)
-        return super().dense(name, inputs, width)
+        return (rows @ self.weights[f"{name}.weight"] + self.weights[f"{name}.bias"]).reshape(*inputs.shape[:-1], -1)
 
     def dense(self, name: str, inputs: Array, width: int, gain: float = 1.0, relu: bool = False) -> Array:
         def back(gradient: Array) -> Array:
@@ -86,7 +89,7 @@ class Learner(ArrayPrimitives):
             filters = self.weights[f"{name}.weight"].reshape(window.size**2, -1, width)[::-1]
             turned = self.xp.ascontiguousarray(filters.swapaxes(1, 2)).reshape(-1, maps.shape[-1])
             no_bias = self.xp.zeros(maps.shape[-1], np.float32)
-            return self.backend.convolve(gradient, turned, no_bias, window)
+            return Backend.convolve(self.backend, gradient, turned, no_bias, window)
 
         outputs = self._affine(name, self.backend.unfold(maps, *window), width, 0.7, back)
         return self.relu(outputs) if relu else outputs
@@ -112,7 +115,7 @@ class Learner(ArrayPrimitives):
             self.gradients[f"{name}.bias"] = gradient.sum(axis=0)
 
         self.tape.append(backward)
-        outputs = super().dense_by_part(name, inputs, width)
+        outputs = Backend.dense_by_part(self.backend, inputs, *self._layer(name))
         return self.relu(outputs) if relu else outputs
 
     def relu(self, values: Array, linear: int = 0) -> Array:

@@ -20,6 +20,7 @@ from gpuforest.training.job import Arrays, Job
 from gpuforest.training.trials import crop_layers, in_chunks, trial
 
 CHECKING_FACES = 400
+CHUNK_BYTES = 8 << 20
 PRIOR_SHARES = (1, 0.5, 0.25, 0.125)  # Of its set width. The weaker the forest, the narrower a prior it needs.
 MOST_COPIES = 12  # Of a face in one tree. More add little to a small data set.
 
@@ -46,7 +47,8 @@ class Trainer:
         self.planes = make_planes(job.backend, settings)
         self.has_mask = np.array([face.mask is not None for face in job.corpus.training])
         self.count = tree_faces(settings, len(self.has_mask))
-        self.chunk = int(np.clip(job.backend.work_bytes // self.planes.face_bytes, 2, 64))
+        # Each chunk has its own random stream, so its size must not depend on the device.
+        self.chunk = int(np.clip(CHUNK_BYTES // self.planes.face_bytes, 2, 64))
         self.stack: Array = None
 
     def _faces(self, random: np.random.Generator) -> tuple[list[Portrait], int]:

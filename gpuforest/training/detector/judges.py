@@ -8,7 +8,7 @@ import numpy as np
 from gpuforest.arrays import Array, as_pairs
 from gpuforest.backend import Window
 from gpuforest.detect.candidates import Candidates
-from gpuforest.detect.judges import MOVE_UNIT, Design, JudgeLayers, judge_network, look
+from gpuforest.detect.judges import MOVE_UNIT, Design, judge_network, look
 from gpuforest.detect.pyramid import Pyramid
 from gpuforest.progress import progress
 from gpuforest.stages.base import sigmoid
@@ -21,7 +21,7 @@ RATE, DECAY = 4e-3, 0.15
 MOVE_WEIGHT = 0.15
 
 
-class JudgeLearner(Learner, JudgeLayers):
+class JudgeLearner(Learner):
     def convolve(self, name: str, maps: Array, width: int, window: Window, relu: bool = False) -> Array:
         """Also those whose windows tile the maps: these are dense layers on blocks."""
         if window.stride == 1:
