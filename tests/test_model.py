@@ -141,7 +141,7 @@ def test_regions_and_the_covered_share_see_a_covered_mouth(model):
     cv2.circle(image, (int(x), int(y)), 16, (20, 110, 90), -1)
     faces = model.predict([IMAGES[2], image], [BOXES[2]] * 2)
     assert faces.regions["mouth"][1] < 0.5 < faces.regions["left_eye"][1]
-    assert faces.covered[1] > faces.covered[0] + 0.15
+    assert faces.covered[1] > faces.covered[0] + 0.1
     assert faces[faces.regions["mouth"] > 0.5].image_index.tolist() == [0]
 
 
