@@ -85,6 +85,14 @@ def test_a_model_adapts_to_a_new_convention_and_keeps_the_mask_that_it_cannot_re
     np.testing.assert_array_equal(model.stages[1].arrays["children"], start.stages[1].arrays["children"])
 
 
+def test_adapting_glomface_starts_from_its_weights(small_model, drawn_data, tmp_path):
+    start = gpuforest.load(small_model("accurate"), "cpu")
+    brief = ["stages=[glomface]", "glomface.max_steps=1", "glomface.rate=0.000001"]
+    model = gpuforest.train(drawn_data, tmp_path / "m.npz", brief, init=small_model("accurate"), device="cpu")
+    before = gpuforest.Model(start.stages[1:2]).predict(IMAGES, BOXES).points
+    assert np.abs(model.predict(IMAGES, BOXES).points - before).max() < 0.05
+
+
 def test_adapting_with_masks_adds_trees(small_model, drawn_data, tmp_path):
     model = gpuforest.train(drawn_data, tmp_path / "m.npz", SMALL["fast"], init=small_model("fast"), device="cpu")
     assert len(model.stages[1].arrays["roots"]) == 4

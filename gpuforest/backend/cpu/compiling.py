@@ -23,16 +23,18 @@ def kernel(function: Callable[..., Any]) -> Any:
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Numba found no folder that it may write its cache to.
+        _CompileNotice.outlook = "No cache folder is writable, so every run must; set NUMBA_CACHE_DIR to one."
         return numba.njit(**options)(function)
 
 
 class _CompileNotice(event.Listener):
     announced = False
+    outlook = "They are cached for later runs."
 
     def on_start(self, started: Any) -> None:
         if not self.announced and started.data["dispatcher"].py_func.__module__.startswith("gpuforest."):
             self.announced = True
-            logger.warning("Compiling the CPU kernels. They are cached for later runs.")
+            logger.warning("Compiling the CPU kernels. %s", self.outlook)
 
     def on_end(self, ended: Any) -> None:
         pass
