@@ -26,6 +26,8 @@ def on_lattice(stored: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """
     weights = dequantise(stored)
     for name in [name.removesuffix(".weight") for name in weights if name + SCALE in stored]:
+        if stored[f"{name}.weight{SCALE}"].min() <= 0:
+            raise ValueError(f"the scales of {name} are not positive")
         step = np.exp2(np.floor(np.log2(stored[f"{name}.weight{SCALE}"])) - 1)
         for key, unit in ((f"{name}.weight", step), (f"{name}.bias", step[..., 0, :])):
             weights[key] = np.rint(weights[key] / unit) * unit
