@@ -66,7 +66,9 @@ class CpuBackend(Backend):
 
     def chunk(self, face_bytes: int) -> int:
         """Enough to hide Python's share of the work, and whole tiles of the products, unless faces are huge."""
-        return 36 if face_bytes < self.work_bytes else 4
+        if face_bytes >= self.work_bytes:
+            return 4
+        return 72 if 64 * face_bytes <= self.work_bytes else 36
 
     def upload(self, array: np.ndarray) -> np.ndarray:
         return np.asarray(array, order="C")
