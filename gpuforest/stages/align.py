@@ -11,7 +11,7 @@ import numpy as np
 from gpuforest.arrays import Array, as_complex, as_pairs
 from gpuforest.backend import Backend, Views
 from gpuforest.backend.constants import ORIENTATIONS
-from gpuforest.geometry import Crop, place, pose_fitter, spread_points, square_grid, unplace
+from gpuforest.geometry import Crop, place, spread_points, square_grid, unplace
 from gpuforest.settings import AlignSettings
 from gpuforest.stages.base import FaceBatch, Stage
 from gpuforest.stages.layers import ArrayPrimitives, ExactPrimitives, point_network
@@ -64,9 +64,9 @@ def round_network(ops: ArrayPrimitives, settings: AlignSettings, number: int, re
     return point_network(ops, f"round{number}", reading.features, reading.shape, *widths)
 
 
-def fit_network(ops: ArrayPrimitives, settings: AlignSettings, reading: Reading, name: str = "fit") -> Array:
+def fit_network(ops: ArrayPrimitives, settings: AlignSettings, reading: Reading) -> Array:
     """(F, 2) log-odds that there is a face, and that the points fit it if so."""
-    return point_network(ops, name, reading.features, reading.shape, settings.point_width, FIT_WIDTH, 2)
+    return point_network(ops, "fit", reading.features, reading.shape, settings.point_width, FIT_WIDTH, 2)
 
 
 class Align(Stage):
@@ -79,18 +79,16 @@ class Align(Stage):
         self.readers = [Reader(self.backend, self.mean_shape, *size) for size in sizes]
         self.fit_reader = Reader(self.backend, self.mean_shape, FIT_FACE_SIZE, FIT_POINTS)
         self.ops = ExactPrimitives(self.backend, self.weights(on_lattice))
-        self.exact_fitter = self.backend.upload(pose_fitter(self.mean_shape).astype(np.complex128))
 
     def apply(self, faces: FaceBatch) -> None:
-        self.run_rounds(faces, range(len(self.readers)))
+        self.run_rounds(faces, len(self.readers))
         faces.fit_logits = fit_network(self.ops, self.settings, self.fit_reader(faces.views, faces.poses, faces.points))
 
-    def run_rounds(self, faces: FaceBatch, numbers: range) -> None:
+    def run_rounds(self, faces: FaceBatch, count: int) -> None:
         poses = faces.poses.astype(np.complex128)
         points = place(poses, self.fit_reader.mean_shape)
-        for number in numbers:
-            reader = self.readers[number]
+        for number, reader in enumerate(self.readers[:count]):
             steps = round_network(self.ops, self.settings, number, reader(faces.views, poses, points))
             points = reader.stepped(poses, points, steps)
-            poses = points @ self.exact_fitter
+            poses = points @ self.fitter
         faces.points, faces.poses = points.astype(np.complex64), poses.astype(np.complex64)

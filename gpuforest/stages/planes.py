@@ -119,7 +119,6 @@ class ShapePlanes(Planes):
     lift = SHAPE_LIFT
     CHANNELS = constants.GRADIENT_PLANES + constants.FACE_PLANES
     BOXED = np.arange(constants.MAGNITUDE_PLANE, constants.GRADIENT_PLANES + 4)  # Magnitude, lumas and colours.
-    HULL_PLANE = constants.GRADIENT_PLANES + 4
 
     def __init__(self, backend: Backend, settings: ForestSettings) -> None:
         super().__init__(backend, settings)

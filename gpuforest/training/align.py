@@ -93,7 +93,7 @@ class Trainer:
 
         def run(span: slice) -> Array:
             faces = FaceBatch(views[span], poses[span])
-            stage.run_rounds(faces, range(rounds))
+            stage.run_rounds(faces, rounds)
             return faces.points
 
         size = self.backend.chunk(stage.face_bytes)
