@@ -14,9 +14,9 @@ import numpy as np
 import gpuforest
 from bench.common import ROOT, add_peers_argument, data_parser, peers_python, print_table
 from bench.training import dlib_xml
+from gpuforest.core.geometry import box_similarities, similarity_boxes
 from gpuforest.evaluation import evaluate
 from gpuforest.evaluation.metrics import face_errors, failure_rate, point_errors
-from gpuforest.geometry import box_poses, pose_boxes
 from gpuforest.io.datasets import Dataset, read_dataset
 
 MODELS = ("points", "fast", "accurate")
@@ -36,8 +36,10 @@ def dlib_figures(dataset: Dataset, peers: Path, scratch: Path) -> dict[str, floa
     if len(dataset.scheme) != 68:
         return {}
     truth, boxes = (np.array([getattr(sample, name) for sample in dataset.samples]) for name in ("points", "box"))
-    poses = box_poses(boxes)
-    tried = np.concatenate([pose_boxes(poses @ np.array([[scale, 1j * drop], [0, 1]])) for scale, drop in DLIB_BOXES])
+    similarities = box_similarities(boxes)
+    tried = np.concatenate(
+        [similarity_boxes(similarities @ np.array([[scale, 1j * drop], [0, 1]])) for scale, drop in DLIB_BOXES]
+    )
     samples = [replace(sample, box=box) for sample, box in zip(cycle(dataset.samples), tried)]
     faces, output = dlib_xml(samples, scratch / "faces.xml"), scratch / "points.npy"
     subprocess.run([peers, ROOT / "bench/peers.py", "predict", faces, output], check=True)

@@ -17,9 +17,9 @@ import numpy as np
 from bench.common import data_parser, framed_faces, print_table
 from gpuforest.backend import Backend, get_backend
 from gpuforest.detect import bundled_detector
-from gpuforest.inputs import HostImages
 from gpuforest.io.datasets import read_dataset
 from gpuforest.io.images import read_image
+from gpuforest.io.inputs import HostImages
 
 SCENE = (640, 480)
 # Width, height, pictures in all, and pictures in each of our calls. YuNet takes one at a time.

@@ -15,13 +15,13 @@ import numpy as np
 
 import gpuforest
 from bench.common import data_parser, print_table
-from gpuforest.arrays import as_pairs
-from gpuforest.config import compose_settings
+from gpuforest.core.arrays import as_pairs
+from gpuforest.core.geometry import similarity_boxes
 from gpuforest.evaluation import evaluate
 from gpuforest.evaluation.metrics import face_errors, point_errors
-from gpuforest.geometry import pose_boxes
 from gpuforest.io.datasets import read_dataset
 from gpuforest.io.images import read_image
+from gpuforest.training.config import compose_settings
 from gpuforest.training.run import Sources, prepare_job
 from gpuforest.training.stages import train_stage
 
@@ -81,7 +81,7 @@ def overfit_rows(data: Path, device: str, steps: int, scratch: Path):
         settings = compose_settings([*few, f"glomface.max_steps={count}", "glomface.rate=0.0003"])
         job = prepare_job(Sources([data / "300w/train.json"], device=device), settings, scratch)
         model, faces = gpuforest.Model([train_stage(job, "glomface", settings.glomface)]), job.corpus.training
-        boxes = pose_boxes(np.array([face.box for face in faces]))
+        boxes = similarity_boxes(np.array([face.box for face in faces]))
         truth = as_pairs(np.array([face.points for face in faces]))
         found = model.predict([face.image for face in faces], boxes[:, None]).points
         weights = sum(array.size for name, array in model.stages[0].arrays.items() if name.endswith(".weight"))

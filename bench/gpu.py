@@ -25,7 +25,7 @@ import gpuforest
 from bench import stages
 from bench.common import GPUFOREST, ROOT, cost_of, framed_faces, print_table
 from gpuforest.backend import Backend, get_backend
-from gpuforest.errors import DeviceError
+from gpuforest.core.errors import DeviceError
 from gpuforest.io.images import read_image, write_image
 from tests.drawn_faces import drawn_batch, write_faces
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from gpuforest.schemes import IBUG68, LFW10, WFLW98, Scheme
+from gpuforest.core.schemes import IBUG68, LFW10, WFLW98, Scheme
 
 SIDE = 96
 BOX = (20, 22, 56, 60)

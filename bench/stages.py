@@ -18,9 +18,9 @@ import psutil
 import gpuforest
 from bench.common import data_parser, framed_faces, print_table
 from gpuforest.backend import Backend
-from gpuforest.config import compose_settings
-from gpuforest.geometry import box_poses
+from gpuforest.core.geometry import box_similarities
 from gpuforest.stages import FaceBatch
+from gpuforest.training.config import compose_settings
 from gpuforest.training.run import Sources, prepare_job
 from gpuforest.training.stages import train_stage
 
@@ -40,10 +40,10 @@ def inference_rows(model: gpuforest.Model, name: str, images: np.ndarray, boxes:
     rows = np.arange(max(len(images), model.chunk)) % len(images)
     whole = np.tile([0, 0, images.shape[2] - 1, images.shape[1] - 1], (len(rows), 1))
     views = backend.view_stack(backend.upload(images), xp.asarray(rows), xp.asarray(whole))
-    poses, seconds, peaks = backend.upload(box_poses(boxes[rows, 0])), defaultdict(float), {}
+    similarities, seconds, peaks = backend.upload(box_similarities(boxes[rows, 0])), defaultdict(float), {}
 
     def run(span: slice, watch_memory: bool = False) -> None:
-        faces = FaceBatch(views[span], poses[span])
+        faces = FaceBatch(views[span], similarities[span])
         for stage in model.stages:
             tracemalloc.reset_peak()
             started = time.perf_counter()

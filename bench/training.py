@@ -17,10 +17,10 @@ import numpy as np
 
 import gpuforest
 from bench.common import GPUFOREST, ROOT, add_peers_argument, cost_of, data_parser, peers_python, print_table
+from gpuforest.core.schemes import Scheme
 from gpuforest.evaluation.metrics import face_errors, point_errors
 from gpuforest.io.datasets import Sample, read_dataset
 from gpuforest.io.images import read_image, write_image
-from gpuforest.schemes import Scheme
 
 COSTS = ("Seconds", "CPU seconds", "Peak GB")
 

@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gpuforest.errors import GpuforestError
-    from gpuforest.faces import Faces
+    from gpuforest.core.errors import GpuforestError
+    from gpuforest.core.faces import Faces
+    from gpuforest.core.schemes import Scheme
     from gpuforest.model import Model, load
-    from gpuforest.schemes import Scheme
     from gpuforest.training.run import train
 
 __version__ = "0.1.0"
@@ -15,10 +15,10 @@ __all__ = ["Faces", "GpuforestError", "Model", "Scheme", "load", "train"]
 
 # Imported on first use, so that `gpuforest --help` does not wait for NumPy and Numba.
 _HOMES = {
-    "Faces": "faces",
-    "GpuforestError": "errors",
+    "Faces": "core.faces",
+    "GpuforestError": "core.errors",
     "Model": "model",
-    "Scheme": "schemes",
+    "Scheme": "core.schemes",
     "load": "model",
     "train": "training.run",
 }

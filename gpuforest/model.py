@@ -7,26 +7,24 @@ from functools import cached_property
 from itertools import pairwise
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from gpuforest import inputs
-from gpuforest.arrays import Array, as_complex, as_pairs, to_host
 from gpuforest.backend import get_backend
-from gpuforest.errors import InputError, ModelFileError
-from gpuforest.faces import Faces
-from gpuforest.geometry import affine_matrices, box_poses, pose_boxes, pose_fitter, windows
-from gpuforest.inputs import Images, checked_boxes
-from gpuforest.settings import stage_order_fault
+from gpuforest.core.arrays import Array, as_complex, as_pairs, to_host
+from gpuforest.core.errors import InputError, ModelFileError
+from gpuforest.core.faces import Faces
+from gpuforest.core.geometry import affine_matrices, box_similarities, similarity_boxes, similarity_fitter, windows
+from gpuforest.core.settings import stage_order_fault
+from gpuforest.detect import bundled_detector
+from gpuforest.io import inputs
+from gpuforest.io.inputs import Images, checked_boxes
 from gpuforest.stages import FaceBatch, Stage
 from gpuforest.stages.base import sigmoid
 from gpuforest.stages.files import BUNDLED, PRETRAINED, blaming, read_stages, write_stages
-
-if TYPE_CHECKING:
-    from gpuforest.tracking import Tracker
-
-__all__ = ["DEFAULT_MODEL", "Model", "checked_boxes", "load"]
+from gpuforest.streaming.stream import stream
+from gpuforest.video.tracking import Tracker
 
 DEFAULT_MODEL = "accurate"
 SAME_BOX = (1.0, 0.0, 0.0)
@@ -92,15 +90,15 @@ class Model:
 
         def fit(group: Images, names: Callable[[int], str], given: Any) -> Faces:
             if given is None and detector is None:
-                from gpuforest.detect import bundled_detector
-
                 image_index, found = bundled_detector(self.backend)(group, min_size)
-                poses = (box_poses(found, group.xp) @ group.hold(self._from_detection)).astype(np.complex64)
-                return self._fit(group, image_index, poses, found)
+                similarities = (box_similarities(found, group.xp) @ group.hold(self._from_detection)).astype(
+                    np.complex64
+                )
+                return self._fit(group, image_index, similarities, found)
             if detector is not None:
                 given = [detector(to_host(group[index])) for index in range(len(group))]
             image_index, rows = inputs.face_rows(group, given, (4,), checked_boxes, names)
-            return self._fit(group, image_index, box_poses(rows, group.xp), rows)
+            return self._fit(group, image_index, box_similarities(rows, group.xp), rows)
 
         return self._over_images(images, boxes, "boxes", color, fit)
 
@@ -116,21 +114,17 @@ class Model:
                 return inputs.checked_points(values, count, name)
 
             image_index, rows = inputs.face_rows(group, given, (count, 2), check, names)
-            poses = as_complex(rows) @ group.hold(pose_fitter(self.stages[0].mean_shape))
-            return self._fit(group, image_index, poses, None)
+            similarities = as_complex(rows) @ group.hold(similarity_fitter(self.stages[0].mean_shape))
+            return self._fit(group, image_index, similarities, None)
 
         return self._over_images(images, points, "points", color, fit)
 
     def stream(self, images: Iterable[Any], boxes: Iterable[Any] | None = None, **options: Any) -> Iterator[Faces]:
         """One `Faces` for each image of any iterable, in order and in bounded memory."""
-        from gpuforest.batch.stream import stream
-
         return stream(self, images, boxes, **options)
 
-    def tracker(self, **options: Any) -> "Tracker":
-        """Follows faces through one video: call its `update` with each frame."""
-        from gpuforest.tracking import Tracker
-
+    def tracker(self, **options: Any) -> Tracker:
+        """Follows faces through one video: call its `update` with each transform."""
         return Tracker(self, **options)
 
     def _over_images(self, images: Any, given: Any, what: str, color: str, fit: Callable[..., Faces]) -> Faces:
@@ -154,23 +148,27 @@ class Model:
                 parts.append(replace(faces, image_index=faces.image_index + first) if first else faces)
             return Faces.concatenate(parts)
 
-    def _fit(self, images: Images, image_index: Array, poses: Array, boxes: Array) -> Faces:
+    def _fit(self, images: Images, image_index: Array, similarities: Array, boxes: Array) -> Faces:
         """Run the stages on a chunk of faces at a time. The arguments are where `images` holds its arrays."""
         xp, sizes = self.backend.xp, images.sizes()[image_index]
-        regions = windows(poses, sizes, images.xp)
+        regions = windows(similarities, sizes, images.xp)
 
         def fit(rows: slice) -> Faces:
-            faces = FaceBatch(images.views(image_index[rows], regions[rows]), images.send(poses[rows]))
+            faces = FaceBatch(images.views(image_index[rows], regions[rows]), images.send(similarities[rows]))
             for stage in self.stages:
                 stage.apply(faces)
             given = None if boxes is None else images.send(boxes[rows])
             return self._result(faces, images.send(image_index[rows]), images.send(sizes[rows]), given)
 
-        if not len(poses):
+        if not len(similarities):
             return self._no_faces(images.xp)
         # An even number of equal chunks keeps two cores or streams busy to the end.
-        count = 1 if len(poses) <= self.chunk else min(2 * -(-len(poses) // (2 * self.chunk)), len(poses))
-        chunks = [slice(*ends) for ends in pairwise(len(poses) * part // count for part in range(count + 1))]
+        count = (
+            1
+            if len(similarities) <= self.chunk
+            else min(2 * -(-len(similarities) // (2 * self.chunk)), len(similarities))
+        )
+        chunks = [slice(*ends) for ends in pairwise(len(similarities) * part // count for part in range(count + 1))]
         faces = Faces.concatenate(self.backend.map(fit, chunks), xp)
         return faces if images.xp is xp else faces.to_host()
 
@@ -180,13 +178,13 @@ class Model:
             scores = sigmoid(faces.trunk_visibility, xp).mean(axis=1)
         else:
             scores = sigmoid(faces.fit_logits, xp).prod(axis=1)
-        boxes = pose_boxes(faces.poses, xp) if boxes is None else boxes
+        boxes = similarity_boxes(faces.similarities, xp) if boxes is None else boxes
         if faces.mask is None:
             return Faces(self.scheme, image_index, sizes, boxes, scores, points)
         inside = (points >= -0.5) & (points <= sizes[:, None, ::-1].astype(np.float32) - 0.5)
         visibility = faces.visibility * (inside[..., 0] & inside[..., 1])
         masks = (xp.fmax(faces.mask.values, 0) * 255 + 0.5).astype(np.uint8)
-        matrices = affine_matrices(faces.mask.frames, xp)
+        matrices = affine_matrices(faces.mask.transforms, xp)
         return Faces(self.scheme, image_index, sizes, boxes, scores, points, visibility, masks, matrices)
 
     def _no_faces(self, xp: Any) -> Faces:

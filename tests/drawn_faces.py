@@ -5,7 +5,7 @@ import json
 import cv2
 import numpy as np
 
-from gpuforest.schemes import LFW10
+from gpuforest.core.schemes import LFW10
 
 SIDE = 128
 SHAPE = np.array([-30 - 22j, -12 - 22j, -17 + 24j, 17 + 24j, 31j, 19j, 12 - 22j, 30 - 22j, -9 + 6j, 9 + 6j]) / 100

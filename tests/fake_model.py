@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 
-from gpuforest.faces import Faces
-from gpuforest.schemes import IBUG68
-from gpuforest.tracking import Tracker
+from gpuforest.core.faces import Faces
+from gpuforest.core.schemes import IBUG68
+from gpuforest.video.tracking import Tracker
 
 _ANGLES = np.linspace(0, 2 * np.pi, 68, endpoint=False)
 SHAPE = 0.5 + np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], axis=1) * np.where(np.arange(68) % 2, 0.2, 0.45)[:, None]

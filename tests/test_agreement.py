@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gpuforest
-from gpuforest.demo import portraits
+from gpuforest.cli.portraits import portraits
 from gpuforest.io.datasets import read_dataset
 from gpuforest.stages.files import BUNDLED
 

@@ -8,7 +8,7 @@ import pytest
 
 import gpuforest
 from gpuforest.cli import main
-from gpuforest.demo import portraits
+from gpuforest.cli.portraits import portraits
 from gpuforest.evaluation import evaluate
 from gpuforest.io.datasets import read_dataset
 from gpuforest.io.images import read_image

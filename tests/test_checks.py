@@ -7,10 +7,10 @@ from PIL import Image
 from bench import label_files as made
 from gpuforest.checks import check_dataset, require_usable
 from gpuforest.cli import main
+from gpuforest.core.errors import InputError
+from gpuforest.core.schemes import IBUG68
 from gpuforest.drawing import HIDDEN
-from gpuforest.errors import InputError
 from gpuforest.io.datasets import read_dataset
-from gpuforest.schemes import IBUG68
 
 POINTS = made.made_up_points(IBUG68, 12)
 

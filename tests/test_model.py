@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gpuforest
-from gpuforest.errors import GpuforestError, InputError
+from gpuforest.core.errors import GpuforestError, InputError
 from tests.drawn_faces import drawn_batch
 
 IMAGES, BOXES, POINTS, _ = drawn_batch(40)

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 import gpuforest
-from gpuforest.demo import portraits
+from gpuforest.cli.portraits import portraits
 from gpuforest.io.images import write_image
 
 TUTORIAL = Path(__file__).parents[1] / "docs/tutorial.md"

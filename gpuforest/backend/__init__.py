@@ -6,7 +6,7 @@ from functools import cache
 from importlib.util import find_spec
 
 from gpuforest.backend.base import Backend, Views, Window
-from gpuforest.errors import DeviceError
+from gpuforest.core.errors import DeviceError
 
 __all__ = ["Backend", "Views", "Window", "get_backend"]
 logger = logging.getLogger(__name__)

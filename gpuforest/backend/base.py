@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gpuforest.arrays import Array, as_pairs
 from gpuforest.backend import constants
+from gpuforest.core.arrays import Array, as_pairs
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -115,14 +115,14 @@ class Backend(ABC):
         shares *= allowed
         return shares @ values / shares.sum(axis=-1, keepdims=True)
 
-    def crop(self, views: Views, frames: Array, height: int, width: int, channels: int) -> Array:
+    def crop(self, views: Views, transforms: Array, height: int, width: int, channels: int) -> Array:
         """(F, channels, height, width) uint8: luma, then two chromas when `channels` is 3.
 
-        frames: (F, 2) complex64 step and origin: crop pixel x + iy shows `step * (x + iy) + origin`.
+        transforms: (F, 2) complex64 step and origin: crop pixel x + iy shows `step * (x + iy) + origin`.
         Pixels outside a view's window repeat its edge.
         """
-        crops = self.xp.empty((len(frames), channels, height, width), np.uint8)
-        self.kernels.crop(views.table, as_pairs(frames).reshape(-1, 4), crops)
+        crops = self.xp.empty((len(transforms), channels, height, width), np.uint8)
+        self.kernels.crop(views.table, as_pairs(transforms).reshape(-1, 4), crops)
         return crops
 
     def gradient_planes(self, crops: Array, count: int = constants.GRADIENT_PLANES, margin: int = 0) -> Array:
@@ -177,15 +177,16 @@ class Backend(ABC):
         self.kernels.traverse(planes.reshape(len(planes), prod(planes.shape[1:])), sites, roots, nodes, leaves)
         return leaves
 
-    def scan(self, planes: Array, reach: int, nodes: Array, values: Array, floors: Array) -> Array:
+    def scan(self, planes: Array, reach: int, nodes: Array, values: Array, rejection_thresholds: Array) -> Array:
         """(F, H, W) int16: at each site of (F, P, H, W) planes, the sum of the values of the leaves it reaches.
 
         nodes: as for `traverse`, of T complete trees of SCAN_DEPTH in a row, each laid out level by level.
-        values: (leaves,) int32. floors: (T,) int32. A site gets SCAN_REJECTED once its sum is under the floor
+        values: (leaves,) int32. rejection_thresholds: (T,) int32.
+        A site gets SCAN_REJECTED once its sum is under the floor
         of the tree just added, or if it lies within `reach`, which bounds the trees' reads, of the edge.
         """
         scores = self.xp.empty((len(planes), *planes.shape[2:]), np.int16)
-        self.kernels.scan(planes, reach, nodes, values, floors, scores)
+        self.kernels.scan(planes, reach, nodes, values, rejection_thresholds, scores)
         return scores
 
     def fuse_mask(self, leaves: Array, corners: Array, leaf_labels: Array, labels: Array, size: int) -> Array:
@@ -203,7 +204,7 @@ class Backend(ABC):
         centres: Array,
         faceness: Array,
         votes: Array,
-        ballots: Array,
+        vote_windows: Array,
         size: int,
         shift: int,
     ) -> tuple[Array, Array]:
@@ -211,13 +212,13 @@ class Backend(ABC):
 
         centres: (S, 2) int32 x, y of the sites. faceness: (F, S) uint8, the mask there.
         votes: (leaves, V, 4) int16 point, x, y and weight. Offsets have VOTE_BITS; weights are at most 255.
-        ballots: (F, L, 4) int32: the x, y of the map's corner and the greatest squared length of a vote,
+        vote_windows: (F, L, 4) int32: the x, y of the map's corner and the greatest squared length of a vote,
         all with VOTE_BITS, and the least faceness that passes the gate.
         A map's cell is `1 << shift` of those units wide. Mass counts only the votes that land on the map.
         """
-        maps = self.xp.zeros((*ballots.shape[:2], size, size), np.int32)
-        mass = self.xp.zeros((*ballots.shape[:2], 2), np.int32)
-        self.kernels.vote(leaves, centres, faceness, votes, ballots, shift, maps, mass)
+        maps = self.xp.zeros((*vote_windows.shape[:2], size, size), np.int32)
+        mass = self.xp.zeros((*vote_windows.shape[:2], 2), np.int32)
+        self.kernels.vote(leaves, centres, faceness, votes, vote_windows, shift, maps, mass)
         return maps, mass
 
     def find_modes(self, maps: Array, priors: Array, bandwidths: Array, falloff: Array) -> Array:

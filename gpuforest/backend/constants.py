@@ -5,7 +5,7 @@ VIEW_ADDRESS, VIEW_ROW_STEP, VIEW_PIXEL_STEP, VIEW_CHANNEL_STEP = 0, 1, 2, 3
 VIEW_LEFT, VIEW_TOP, VIEW_RIGHT, VIEW_BOTTOM = 4, 5, 6, 7
 VIEW_COLUMNS = 8
 
-FRAME_BITS = 16  # Fixed point of crop coordinates.
+TRANSFORM_BITS = 16  # Fixed point of crop coordinates.
 COORDINATE_LIMIT = 1 << 22  # Floats are clamped to this before they become fixed point; NaN becomes its negative.
 BLEND_BITS = 6  # Fixed point of bilinear weights.
 # A crop that steps over more source pixels than these averages 2x2 or 3x3 bilinear taps.

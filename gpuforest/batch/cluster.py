@@ -13,12 +13,12 @@ from typing import Any
 
 from gpuforest import __version__
 from gpuforest.backend import get_backend
-from gpuforest.batch import pipeline
 from gpuforest.batch.inputs import Input
 from gpuforest.batch.job import Done, Job, ModelFacts
 from gpuforest.batch.output import SCRATCH
 from gpuforest.batch.work import work_on
-from gpuforest.errors import GpuforestError, InputError
+from gpuforest.core.errors import GpuforestError, InputError
+from gpuforest.core.threads import in_order
 from gpuforest.model import Model, load
 
 try:
@@ -55,7 +55,7 @@ class Cluster:
             return self._client.submit(task, key=f"input-{chunk[0].index}-{os.urandom(8).hex()}")
 
         try:
-            yield from pipeline.in_order(submit, chunks, 4 * max(sum(self._client.nthreads().values()), 4))
+            yield from in_order(submit, chunks, 4 * max(sum(self._client.nthreads().values()), 4))
         except distributed.KilledWorker as error:
             raise ConnectionError(f"workers keep dying on the chunk that starts at {error.task}") from None
         except CancelledError:

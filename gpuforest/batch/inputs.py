@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpuforest.batch.output import products_in
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
 from gpuforest.io.boxes import GivenBoxes
 from gpuforest.io.images import image_suffixes
 from gpuforest.io.text import read_text

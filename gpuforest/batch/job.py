@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from gpuforest.batch.inputs import Input
 from gpuforest.batch.output import Tally
-from gpuforest.schemes import Scheme
+from gpuforest.core.schemes import Scheme
 
 if TYPE_CHECKING:
     from gpuforest.model import Model

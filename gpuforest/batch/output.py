@@ -18,11 +18,11 @@ from typing import Any, BinaryIO
 
 import filelock
 
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
+from gpuforest.core.schemes import Scheme
 from gpuforest.io.atomic import atomic_write
 from gpuforest.io.results import Export
 from gpuforest.io.text import read_json
-from gpuforest.schemes import Scheme
 
 RESULTS, MASKS, OVERLAYS = "faces.jsonl", "masks", "overlays"
 _STATE = ".gpuforest"

@@ -12,15 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from gpuforest import __version__
-from gpuforest.batch import pipeline
 from gpuforest.batch.inputs import Input, Inputs
 from gpuforest.batch.job import Done, Engine, Job, ModelFacts
 from gpuforest.batch.output import MASKS, OVERLAYS, RESULTS, Output, Tally, open_output
 from gpuforest.batch.work import digest_of
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
+from gpuforest.core.progress import progress
+from gpuforest.core.threads import chunked
 from gpuforest.io.boxes import BoxFile
 from gpuforest.io.results import EXPORTS
-from gpuforest.progress import progress
+from gpuforest.streaming import pipeline
 
 logger = logging.getLogger(__name__)
 _ERRORS_SHOWN = 10
@@ -91,7 +92,7 @@ def run_job(plan: Plan, engine: Engine) -> Summary:
         inputs = iter(plan)
         total = earlier = output.resume(lambda count: digest_of(islice(inputs, count)))
         started = time.perf_counter()
-        results = engine.run(job, pipeline.chunked(inputs, facts.batch_size, _pixels))
+        results = engine.run(job, chunked(inputs, facts.batch_size, _pixels))
         try:
             for tally in progress(_record(results, output, job), "Predicting", plan.count, earlier.inputs):
                 total = total + tally if tally else total

@@ -13,18 +13,20 @@ from typing import BinaryIO
 
 import numpy as np
 
-from gpuforest.batch import pipeline
 from gpuforest.batch.inputs import Input
 from gpuforest.batch.job import Done, Job, ModelFacts
 from gpuforest.batch.output import MASKS, OVERLAYS, SCRATCH, Tally
+from gpuforest.core.errors import InputError
+from gpuforest.core.faces import Faces
+from gpuforest.core.progress import progress
+from gpuforest.core.threads import default_threads, in_order
 from gpuforest.drawing import draw_faces
-from gpuforest.errors import InputError
-from gpuforest.faces import Faces
 from gpuforest.io.images import read_image, write_image
+from gpuforest.io.inputs import checked_boxes
 from gpuforest.io.results.jsonl import Record, encode_line, face_records
 from gpuforest.io.results.names import output_stem
-from gpuforest.model import Model, checked_boxes
-from gpuforest.progress import progress
+from gpuforest.model import Model
+from gpuforest.streaming import pipeline
 
 _LARGEST_JPEG_SIDE = 65_500
 
@@ -33,7 +35,7 @@ class Threads:
     """The engine of a single process."""
 
     def __init__(self, model: Model, threads: int | None = None) -> None:
-        self._model, self._threads = model, threads or pipeline.default_threads()
+        self._model, self._threads = model, threads or default_threads()
         self.facts = ModelFacts.of(model)
 
     def run(self, job: Job, chunks: Iterable[list[Input]]) -> Generator[Done, None, None]:
@@ -41,7 +43,7 @@ class Threads:
         pool = ThreadPoolExecutor(self._threads, "gpuforest-batch")
         work = partial(work_on, self._model, job, stop=stop)
         try:
-            yield from pipeline.in_order(partial(pool.submit, work), chunks, 4 * self._threads)
+            yield from in_order(partial(pool.submit, work), chunks, 4 * self._threads)
         finally:
             stop.set()
             pool.shutdown(cancel_futures=True)

@@ -4,7 +4,7 @@ import logging
 
 from gpuforest.checks.files import file_problems
 from gpuforest.checks.points import point_problems
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
 from gpuforest.io.datasets import Dataset, Problem
 from gpuforest.io.datasets.samples import list_problems
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 import cv2
 import numpy as np
 
+from gpuforest.core.errors import InputError
 from gpuforest.drawing import HIDDEN
-from gpuforest.errors import InputError
 from gpuforest.evaluation.tiles import face_tile
 from gpuforest.io.datasets import Dataset, Problem, Sample
 from gpuforest.io.images import read_image

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image
 
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
 from gpuforest.io.datasets import Dataset, Problem, Sample
 from gpuforest.io.datasets.coco_masks import CocoMask
 from gpuforest.io.datasets.png_masks import PngMask

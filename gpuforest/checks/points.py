@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gpuforest.core.schemes import Scheme
 from gpuforest.io.datasets import Dataset, Problem
 from gpuforest.io.datasets.shapes import mean_shape, mirror_fits, misfit, root_mean_square, shapes_of
-from gpuforest.schemes import Scheme
 
 # In shape radii. Faces in profile stay under these, and a random order is about 1.2 from the mean shape.
 _SHUFFLED, _STRAY_POINT = 0.6, 1.3

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from gpuforest import __version__
-from gpuforest.errors import GpuforestError
+from gpuforest.core.errors import GpuforestError
 
 COMMANDS = ("predict", "train", "evaluate", "check", "demo", "info")
 SOME_FAILED, WRONG_CALL, INTERRUPTED = 1, 2, 130

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from gpuforest.schemes import Scheme
+    from gpuforest.core.schemes import Scheme
 
 DATA_HELP = "COCO keypoints, a CVAT export, dlib XML, a WFLW or Dantone list, or a folder of .pts files"
 

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     import numpy as np
 
-    from gpuforest.demo import portraits
+    from gpuforest.cli.portraits import portraits
     from gpuforest.drawing import draw_faces
     from gpuforest.io.images import write_image
     from gpuforest.model import DEFAULT_MODEL, load

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gpuforest.cli import SOME_FAILED, add_device_argument
 from gpuforest.cli.data_options import DATA_HELP, add_data_arguments, chosen_scheme, short_names
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,7 +5,7 @@ import platform
 
 from gpuforest import __version__
 from gpuforest.cli import SOME_FAILED, add_device_argument
-from gpuforest.errors import DeviceError
+from gpuforest.core.errors import DeviceError
 
 LIBRARIES = ("numpy", "numba", "opencv-python-headless", "pillow", "hydra-core")
 OPTIONAL_LIBRARIES = ("cupy", "cupy-cuda12x", "cupy-cuda13x", "torch")

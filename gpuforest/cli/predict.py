@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpuforest.cli import SOME_FAILED, add_device_argument
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
 
 if TYPE_CHECKING:
     from gpuforest.batch.job import Engine

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gpuforest.cli import SOME_FAILED, add_device_argument
 from gpuforest.cli.data_options import DATA_HELP, add_data_arguments, chosen_scheme
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
 
 _OVERRIDE = re.compile(r"[+~]{0,2}[\w./@]+=")
 
@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from gpuforest.config import compose_settings
+    from gpuforest.training.config import compose_settings
     from gpuforest.training.run import Sources
     from gpuforest.training.run import run as run_training
 

@@ -9,23 +9,23 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Candidates:
-    """On the host: (F,) int64 images, (F, 2) complex64 poses and (F,) float32 log-odds of a face."""
+    """On the host: (F,) int64 images, (F, 2) complex64 similarities and (F,) float32 log-odds of a face."""
 
     image_index: np.ndarray
-    poses: np.ndarray
+    similarities: np.ndarray
     scores: np.ndarray
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def __getitem__(self, rows: Any) -> "Candidates":
-        return Candidates(self.image_index[rows], self.poses[rows], self.scores[rows])
+        return Candidates(self.image_index[rows], self.similarities[rows], self.scores[rows])
 
     @classmethod
     def join(cls, parts: Sequence["Candidates"]) -> "Candidates":
         return cls(
             np.concatenate([np.empty(0, np.int64), *(part.image_index for part in parts)]),
-            np.concatenate([np.empty((0, 2), np.complex64), *(part.poses for part in parts)]),
+            np.concatenate([np.empty((0, 2), np.complex64), *(part.similarities for part in parts)]),
             np.concatenate([np.empty(0, np.float32), *(part.scores for part in parts)]),
         )
 
@@ -41,8 +41,8 @@ class Candidates:
         ranked = self.ranked()
         if len(ranked) < 2:
             return ranked
-        sizes = np.abs(ranked.poses[:, 0])
-        larger, other = _near_pairs(ranked.image_index, ranked.poses[:, 1], apart * sizes)
+        sizes = np.abs(ranked.similarities[:, 0])
+        larger, other = _near_pairs(ranked.image_index, ranked.similarities[:, 1], apart * sizes)
         clash = (larger != other) & (sizes[larger] >= sizes[other]) & (sizes[larger] / ratio <= sizes[other])
         clash &= ranked.scores[np.maximum(larger, other)] <= sure
         surer, weaker = np.minimum(larger, other)[clash], np.maximum(larger, other)[clash]

@@ -6,8 +6,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from gpuforest.arrays import Array
 from gpuforest.backend import Backend, Views
+from gpuforest.core.arrays import Array
 
 LEVELS_PER_OCTAVE = 3
 SMALLEST_OCTAVE = 12  # Pixels on its shorter side.
@@ -31,11 +31,11 @@ class Pyramid:
         self._views = Views(xp.concatenate([octave.table for octave in octaves]), octaves)
         self._steps = np.float32(2) ** np.arange(len(octaves), dtype=np.float32)
 
-    def crop(self, image_index: np.ndarray, frames: np.ndarray, height: int, width: int) -> Array:
-        """(F, 1, height, width) uint8 luma on the device, for (F, 2) frames on the host."""
-        octaves = np.searchsorted(self._steps[1:], np.abs(frames[:, 0]))
+    def crop(self, image_index: np.ndarray, transforms: np.ndarray, height: int, width: int) -> Array:
+        """(F, 1, height, width) uint8 luma on the device, for (F, 2) transforms on the host."""
+        octaves = np.searchsorted(self._steps[1:], np.abs(transforms[:, 0]))
         corner = np.array([0, 0.5 + 0.5j], np.complex64)
-        within = (frames + corner) / self._steps[octaves, None] - corner
+        within = (transforms + corner) / self._steps[octaves, None] - corner
         views = self._views[self.backend.upload(octaves * self.count + image_index)]
         return self.backend.crop(views, self.backend.upload(within), height, width, 1)
 
@@ -46,11 +46,11 @@ def whole_window(height: int, width: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Level:
-    """Tiles of `rows` by `columns` cells, each of 2x2 pixels, with (tiles, 2) frames."""
+    """Tiles of `rows` by `columns` cells, each of 2x2 pixels, with (tiles, 2) transforms."""
 
     rows: int
     columns: int
-    frames: np.ndarray
+    transforms: np.ndarray
 
 
 @lru_cache(256)
@@ -65,8 +65,8 @@ def levels(height: int, width: int, smallest: float, face: int, reach: int) -> l
         cell = 2 * size / face
         (rows, tops), (columns, lefts) = (_cut(length, cell, rim) for length in (height, width))
         origins = (lefts + 1j * tops[:, None]).ravel()
-        frames = np.stack([np.full(len(origins), cell / 2), origins], axis=1).astype(np.complex64)
-        found.append(Level(rows, columns, frames))
+        transforms = np.stack([np.full(len(origins), cell / 2), origins], axis=1).astype(np.complex64)
+        found.append(Level(rows, columns, transforms))
         size *= 2 ** (1 / LEVELS_PER_OCTAVE)
     return found
 

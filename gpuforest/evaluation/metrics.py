@@ -55,7 +55,7 @@ def precision_and_recall(called: np.ndarray, positive: np.ndarray) -> tuple[floa
 
 
 def roc_auc(scores: np.ndarray, positive: np.ndarray) -> float:
-    """The chance that a positive outscores a negative, with ties as half. NaN without both kinds."""
+    """The probability that a positive outscores a negative, with ties as half. NaN without both kinds."""
     if positive.all() or not positive.any():
         return float("nan")
     true, false = (np.append(0, counts / counts[-1]) for counts in _counts_by_threshold(scores, positive))

@@ -75,8 +75,8 @@ def _error_curves(evaluations: Mapping[str, Evaluation], colours: Mapping[str, s
 
 def _precision_recall(points: Mapping[str, tuple[np.ndarray, np.ndarray]], colours: Mapping[str, str]) -> Figure:
     figure, axes = _new_chart()
-    for name, (chance, hidden) in points.items():
-        precision, recall = metrics.precision_recall_curve(chance, hidden)
+    for name, (probability, hidden) in points.items():
+        precision, recall = metrics.precision_recall_curve(probability, hidden)
         shown = np.linspace(0, len(recall) - 1, _CURVE_POINTS, dtype=int)
         axes.plot(recall[shown], precision[shown], color=colours[name])
     axes.axhline(80, color="grey", linestyle=":")

@@ -8,12 +8,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
+from gpuforest.core.faces import Faces
+from gpuforest.core.schemes import Scheme
 from gpuforest.evaluation import metrics
-from gpuforest.faces import Faces
 from gpuforest.io.datasets import Dataset, Sample
 from gpuforest.io.datasets.scheme_choice import is_anonymous
-from gpuforest.schemes import Scheme
 
 WORST_KEPT = 12
 
@@ -96,14 +96,14 @@ class Evaluation:
     def _visibility_figures(self) -> dict[str, float]:
         if self.hidden_points is None:
             return {}
-        chance, hidden = self.hidden_points
-        precision, recall = metrics.precision_and_recall(chance > 0.5, hidden)
+        probability, hidden = self.hidden_points
+        precision, recall = metrics.precision_and_recall(probability > 0.5, hidden)
         return {
-            "hidden_recall80": metrics.recall_at_precision(chance, hidden),
+            "hidden_recall80": metrics.recall_at_precision(probability, hidden),
             "hidden_precision": precision,
             "hidden_recall": recall,
-            "hidden_auc": metrics.roc_auc(chance, hidden),
-            "hidden_ece": metrics.calibration_error(chance, hidden),
+            "hidden_auc": metrics.roc_auc(probability, hidden),
+            "hidden_ece": metrics.calibration_error(probability, hidden),
         }
 
     def _mask_figures(self) -> dict[str, float]:

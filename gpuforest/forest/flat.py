@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from gpuforest.backend import constants
-from gpuforest.errors import ModelFileError
+from gpuforest.core.errors import ModelFileError
 
 LEAF = -1
 

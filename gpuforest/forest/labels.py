@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.arrays import Array
+from gpuforest.core.arrays import Array
 
 POWER_STEPS = 3
 

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from gpuforest.arrays import as_pairs
 from gpuforest.backend.constants import VOTE_BITS
+from gpuforest.core.arrays import as_pairs
+from gpuforest.core.settings import ForestSettings
 from gpuforest.forest.growing import Grown
 from gpuforest.forest.labels import code_reads, codes_of
-from gpuforest.settings import ForestSettings
 
 LEAST_RATIO = 0.2  # The proximity threshold is never relaxed by more than this factor.
 CODEBOOK_STEPS = 6

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.arrays import Array
+from gpuforest.core.arrays import Array
 
 
 def _negative_entropy(sums: Array, counts: Array, xp: Any) -> Array:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import Any
 
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
 from gpuforest.io.datasets.labels import stated_size
 from gpuforest.io.results.jsonl import read_records
 from gpuforest.io.text import read_json

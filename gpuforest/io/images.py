@@ -11,7 +11,7 @@ import numpy as np
 import pi_heif
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
 
 MAX_PIXELS = 300_000_000
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.errors import ModelFileError
+from gpuforest.core.errors import ModelFileError
 from gpuforest.io.atomic import atomic_write
 
 FORMAT, VERSION = "gpuforest", 1

@@ -6,10 +6,10 @@ from typing import Any
 
 import yaml
 
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
+from gpuforest.core.schemes import BUILT_IN, Indices, Scheme
 from gpuforest.io.datasets.labels import MAX_POINTS
 from gpuforest.io.text import read_text
-from gpuforest.schemes import BUILT_IN, Indices, Scheme
 
 _KEYS = ("name", "points", "mirror", "regions", "unit", "unit_name", "hierarchy")
 

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
 
 
 def read_text(path: Path) -> str:

@@ -10,7 +10,7 @@ import av
 import cv2
 import numpy as np
 
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
 
 # Some containers name other files or addresses to read. A video is one local file.
 _OPEN_OPTIONS = {"format_whitelist": "mov,matroska,avi,mpeg,mpegts,asf,flv,ogg,mxf,m4v,mpegvideo"}
@@ -35,7 +35,7 @@ def read_frames(path: str | PathLike[str]) -> Iterator[Frame]:
         if not Path(path).stat().st_size:
             raise InputError(f"{path}: the file is empty")
         # An absolute path, as FFmpeg takes what stands before a colon for a protocol.
-        with av.open(str(Path(path).absolute()), options=_OPEN_OPTIONS, metadata_errors="ignore") as container:
+        with av.open(str(Path(path).absolute()), options=_OPEN_OPTIONS) as container:
             yield from _frames(container, path)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None

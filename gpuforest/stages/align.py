@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuforest.arrays import Array, as_complex, as_pairs
 from gpuforest.backend import Backend, Views
 from gpuforest.backend.constants import ORIENTATIONS
-from gpuforest.geometry import Crop, place, spread_points, square_grid, unplace
-from gpuforest.settings import AlignSettings
+from gpuforest.core.arrays import Array, as_complex, as_pairs
+from gpuforest.core.geometry import Crop, spread_points, square_grid, to_face, to_image
+from gpuforest.core.settings import AlignSettings
+from gpuforest.nets.array_layers import ArrayPrimitives, ExactPrimitives, point_network
+from gpuforest.nets.weights import in_fixed_point
 from gpuforest.stages.base import FaceBatch, Stage
-from gpuforest.stages.layers import ArrayPrimitives, ExactPrimitives, point_network
-from gpuforest.weights import on_lattice
 
 FIT_FACE_SIZE, FIT_POINTS, FIT_WIDTH = 44, 32, 96
 SHAPE_GAIN = 8.0  # Brings a point's distance from the mean shape to about 1.
@@ -38,24 +38,28 @@ class Reader:
         extent = 2 * max(np.abs(mean_shape.real).max(), np.abs(mean_shape.imag).max()) + 0.15
         self.crop = Crop(2 * min(round(extent * face_size / 2) + 7, 512), face_size)
         self.cells = self.crop.shrunk(2)
-        self.framer, self.mean_shape = backend.upload(self.crop.framer()), backend.upload(mean_shape)
+        self.crop_matrix, self.mean_shape = backend.upload(self.crop.matrix()), backend.upload(mean_shape)
         self.chosen = backend.upload(spread_points(mean_shape, points_read))
         self.grid = backend.upload(as_pairs(square_grid(3, 2)).astype(np.int32))
 
-    def __call__(self, views: Views, poses: Array, points: Array) -> Reading:
-        backend, units = self.backend, unplace(poses, points)
-        planes = backend.gradient_planes(backend.crop(views, poses @ self.framer, self.crop.size, self.crop.size, 1))
+    def __call__(self, views: Views, similarities: Array, points: Array) -> Reading:
+        backend, units = self.backend, to_face(similarities, points)
+        planes = backend.gradient_planes(
+            backend.crop(views, similarities @ self.crop_matrix, self.crop.size, self.crop.size, 1)
+        )
         places = self.cells.to_pixels(units.take(self.chosen, axis=1))
-        shape = as_pairs((units - self.mean_shape) * SHAPE_GAIN).reshape(len(poses), -1)
+        shape = as_pairs((units - self.mean_shape) * SHAPE_GAIN).reshape(len(similarities), -1)
         return Reading(backend.gather(planes, ORIENTATIONS, places, self.grid), shape)
 
-    def stepped(self, poses: Array, points: Array, steps: Array) -> Array:
+    def stepped(self, similarities: Array, points: Array, steps: Array) -> Array:
         """The points after a network's (F, 2 L) steps."""
-        return points + as_complex(steps.reshape(len(steps), -1, 2)) * (poses[:, :1] * (STEP_PIXELS / self.crop.face))
+        return points + as_complex(steps.reshape(len(steps), -1, 2)) * (
+            similarities[:, :1] * (STEP_PIXELS / self.crop.face)
+        )
 
-    def steps_to(self, poses: Array, points: Array, targets: Array) -> Array:
+    def steps_to(self, similarities: Array, points: Array, targets: Array) -> Array:
         """The (F, L, 2) steps that would take the points to their targets."""
-        return as_pairs((targets - points) / (poses[:, :1] * (STEP_PIXELS / self.crop.face)))
+        return as_pairs((targets - points) / (similarities[:, :1] * (STEP_PIXELS / self.crop.face)))
 
 
 def round_network(ops: ArrayPrimitives, settings: AlignSettings, number: int, reading: Reading) -> Array:
@@ -78,17 +82,19 @@ class Align(Stage):
         sizes = zip(self.settings.face_sizes, self.settings.points_read, strict=True)
         self.readers = [Reader(self.backend, self.mean_shape, *size) for size in sizes]
         self.fit_reader = Reader(self.backend, self.mean_shape, FIT_FACE_SIZE, FIT_POINTS)
-        self.ops = ExactPrimitives(self.backend, self.weights(on_lattice))
+        self.ops = ExactPrimitives(self.backend, self.weights(in_fixed_point))
 
     def apply(self, faces: FaceBatch) -> None:
         self.run_rounds(faces, len(self.readers))
-        faces.fit_logits = fit_network(self.ops, self.settings, self.fit_reader(faces.views, faces.poses, faces.points))
+        faces.fit_logits = fit_network(
+            self.ops, self.settings, self.fit_reader(faces.views, faces.similarities, faces.points)
+        )
 
     def run_rounds(self, faces: FaceBatch, count: int) -> None:
-        poses = faces.poses.astype(np.complex128)
-        points = place(poses, self.fit_reader.mean_shape)
+        similarities = faces.similarities.astype(np.complex128)
+        points = to_image(similarities, self.fit_reader.mean_shape)
         for number, reader in enumerate(self.readers[:count]):
-            steps = round_network(self.ops, self.settings, number, reader(faces.views, poses, points))
-            points = reader.stepped(poses, points, steps)
-            poses = points @ self.fitter
-        faces.points, faces.poses = points.astype(np.complex64), poses.astype(np.complex64)
+            steps = round_network(self.ops, self.settings, number, reader(faces.views, similarities, points))
+            points = reader.stepped(similarities, points, steps)
+            similarities = points @ self.fitter
+        faces.points, faces.similarities = points.astype(np.complex64), similarities.astype(np.complex64)

@@ -7,38 +7,38 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gpuforest.arrays import Array
 from gpuforest.backend import Backend, Views
-from gpuforest.errors import ModelFileError
-from gpuforest.geometry import pose_fitter
-from gpuforest.schemes import Scheme
-from gpuforest.settings import Section
-from gpuforest.weights import dequantise
+from gpuforest.core.arrays import Array
+from gpuforest.core.errors import ModelFileError
+from gpuforest.core.geometry import similarity_fitter
+from gpuforest.core.schemes import Scheme
+from gpuforest.core.settings import Section
+from gpuforest.nets.weights import dequantise
 
 
 @dataclass
 class Mask:
-    """(F, S, S) float32 chances of visible face, and the (F, 2) frames of those crops."""
+    """(F, S, S) float32 probabilities of visible face, and the (F, 2) transforms of those crops."""
 
     values: Array
-    frames: Array
+    transforms: Array
 
 
 @dataclass
 class FaceBatch:
     """Faces on their way through the stages. Each stage fills in or improves some fields.
 
-    poses: (F, 2) complex64, of the points once there are any, and of the boxes before.
+    similarities: (F, 2) complex64, of the points once there are any, and of the boxes before.
     points: (F, L) complex64 in the source image.
     fit_logits: (F, 2) log-odds that there is a face, and that the points fit it if so.
     movement: (F, L) how far GlomFace moved each point, in face units.
-    planes: (F, P, S, S) uint8 that the forest read, in the frame of `mask`.
+    planes: (F, P, S, S) uint8 that the forest read, in the transform of `mask`.
     vote_mass: (F, L, 2) float32 weight of the forest's votes near each point, before and after the mask's gate.
     trunk_mask, trunk_visibility: GlomFace's own opinions, both in log-odds.
     """
 
     views: Views
-    poses: Array
+    similarities: Array
     points: Array = None
     fit_logits: Array = None
     movement: Array = None
@@ -64,7 +64,7 @@ class Stage(ABC):
         self.mean_shape = self.checked("mean_shape", np.complex64, (len(scheme),))
         if not 0.01 < np.abs(self.mean_shape - self.mean_shape.mean()).max() < 100:
             raise ModelFileError(f"{self.kind}.mean_shape is not of a face's size")
-        self.fitter = backend.upload(pose_fitter(self.mean_shape))
+        self.fitter = backend.upload(similarity_fitter(self.mean_shape))
         self.prepare()
 
     @abstractmethod
@@ -75,7 +75,7 @@ class Stage(ABC):
     def apply(self, faces: FaceBatch) -> None: ...
 
     def move(self, faces: FaceBatch, points: Array) -> None:
-        faces.points, faces.poses = points, points @ self.fitter
+        faces.points, faces.similarities = points, points @ self.fitter
 
     def weights(self, unpack: Callable[[Mapping[str, np.ndarray]], dict] = dequantise) -> dict[str, Array]:
         """The networks' weights, as float32 on the device."""

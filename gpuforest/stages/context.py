@@ -5,12 +5,12 @@ A tree sees one patch, so it takes the middle of a hand for a cheek. This sees w
 
 import numpy as np
 
-from gpuforest.arrays import Array, as_pairs
 from gpuforest.backend import Backend, Window
-from gpuforest.geometry import place, square_grid, unplace
-from gpuforest.settings import ContextSettings
+from gpuforest.core.arrays import Array, as_pairs
+from gpuforest.core.geometry import square_grid, to_face, to_image
+from gpuforest.core.settings import ContextSettings
+from gpuforest.nets.array_layers import ArrayPrimitives
 from gpuforest.stages.base import FaceBatch, Mask, Stage, sigmoid
-from gpuforest.stages.layers import ArrayPrimitives
 from gpuforest.stages.planes import ShapePlanes
 
 BLOCK = 4  # The network works on blocks of this many mask pixels a side.
@@ -28,7 +28,7 @@ def from_blocks(blocks: Array) -> Array:
     return blocks.reshape(faces, side, side, BLOCK, BLOCK).swapaxes(2, 3).reshape(faces, side * BLOCK, side * BLOCK)
 
 
-class Evidence:
+class ContextFeatures:
     """What the network reads of each block: the forest's mask, GlomFace's if there is one, and the planes."""
 
     def __init__(self, backend: Backend, size: int) -> None:
@@ -43,24 +43,26 @@ class Evidence:
     def __call__(self, faces: FaceBatch) -> Array:
         """(F, side, side, K) float32 from 0 to 255. The first BLOCK * BLOCK are the forest's log-odds."""
         assert faces.mask is not None
-        xp, count, size = self.backend.xp, len(faces.poses), faces.mask.values.shape[1]
+        xp, count, size = self.backend.xp, len(faces.similarities), faces.mask.values.shape[1]
         forest = to_blocks(faces.mask.values)
         parts = [128 + LOGIT_STEPS * xp.log((forest + 0.01) / (1.01 - forest))]
         if faces.trunk_mask is not None:
-            # The two frames' similarity is found first, so that only one is applied to every pixel.
-            frames, trunk = faces.mask.frames, faces.trunk_mask
-            between = xp.stack([frames[:, 0] / trunk.frames[:, 0], unplace(trunk.frames, frames[:, 1:])[:, 0]], axis=1)
+            # The two transforms' similarity is found first, so that only one is applied to every pixel.
+            transforms, trunk = faces.mask.transforms, faces.trunk_mask
+            between = xp.stack(
+                [transforms[:, 0] / trunk.transforms[:, 0], to_face(trunk.transforms, transforms[:, 1:])[:, 0]], axis=1
+            )
             logits = xp.clip(128 + LOGIT_STEPS * trunk.values, 0, 255)[..., None]
-            parts.append(self.backend.sample(logits, as_pairs(place(between, self.pixels))).reshape(forest.shape))
+            parts.append(self.backend.sample(logits, as_pairs(to_image(between, self.pixels))).reshape(forest.shape))
         margin = (faces.planes.shape[2] - size) // 2
         centres = xp.broadcast_to(self.centres + margin * (1 + 1j), (count, len(self.centres)))
         planes = self.backend.gather(faces.planes, ShapePlanes.CHANNELS, centres, self.quarters)
         return xp.concatenate([*parts, planes.reshape(count, self.side, self.side, -1)], axis=3)
 
 
-def context_network(ops: ArrayPrimitives, settings: ContextSettings, evidence: Array) -> Array:
+def context_network(ops: ArrayPrimitives, settings: ContextSettings, features: Array) -> Array:
     """(F, side, side, BLOCK * BLOCK) to add to the forest's log-odds."""
-    maps = ops.dense("blocks", evidence, settings.width)
+    maps = ops.dense("blocks", features, settings.width)
     for number, dilation in enumerate(settings.dilations):
 
         def branch(inputs: Array, name: str = f"spread{number}", dilation: int = dilation) -> Array:
@@ -70,8 +72,8 @@ def context_network(ops: ArrayPrimitives, settings: ContextSettings, evidence: A
     return ops.dense("pixels", maps, BLOCK * BLOCK, gain=0.1)
 
 
-def forest_logits(evidence: Array) -> Array:
-    return (evidence[..., : BLOCK * BLOCK].astype(np.float32) - 128) * (1 / LOGIT_STEPS)
+def forest_logits(features: Array) -> Array:
+    return (features[..., : BLOCK * BLOCK].astype(np.float32) - 128) * (1 / LOGIT_STEPS)
 
 
 class Context(Stage):
@@ -81,10 +83,10 @@ class Context(Stage):
 
     def prepare(self) -> None:
         self.ops = ArrayPrimitives(self.backend, self.weights())
-        self.evidence = Evidence(self.backend, int(self.checked("size", np.int32, (), (BLOCK, 512))))
+        self.features = ContextFeatures(self.backend, int(self.checked("size", np.int32, (), (BLOCK, 512))))
 
     def apply(self, faces: FaceBatch) -> None:
         assert faces.mask is not None
-        evidence = self.evidence(faces)
-        logits = forest_logits(evidence) + context_network(self.ops, self.settings, evidence)
-        faces.mask = Mask(from_blocks(sigmoid(logits, self.xp)), faces.mask.frames)
+        features = self.features(faces)
+        logits = forest_logits(features) + context_network(self.ops, self.settings, features)
+        faces.mask = Mask(from_blocks(sigmoid(logits, self.xp)), faces.mask.transforms)

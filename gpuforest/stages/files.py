@@ -8,9 +8,9 @@ from typing import Any
 
 from gpuforest import __version__
 from gpuforest.backend import Backend
-from gpuforest.errors import ModelFileError
+from gpuforest.core.errors import ModelFileError
+from gpuforest.core.schemes import Scheme
 from gpuforest.io.model_files import read_model_file, write_model_file
-from gpuforest.schemes import Scheme
 from gpuforest.stages import STAGES, Stage
 
 PRETRAINED = Path(__file__).parents[1] / "pretrained"

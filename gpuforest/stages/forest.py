@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from gpuforest.arrays import Array, as_complex, as_pairs, whole_numbers
 from gpuforest.backend import constants
-from gpuforest.errors import ModelFileError
+from gpuforest.core.arrays import Array, as_complex, as_pairs, whole_numbers
+from gpuforest.core.errors import ModelFileError
+from gpuforest.core.geometry import square_grid, to_face, to_image
+from gpuforest.core.settings import ForestSettings
 from gpuforest.forest.flat import Trees
 from gpuforest.forest.leaves import LEAST_RATIO, vote_reach
-from gpuforest.geometry import place, square_grid, unplace
-from gpuforest.settings import ForestSettings
 from gpuforest.stages.base import FaceBatch, Mask, Stage
 from gpuforest.stages.planes import make_planes
 
@@ -82,19 +82,19 @@ class Forest(Stage):
         sums = backend.fuse_mask(leaves, self.corners, self.leaf_labels, self.labels, planes.size)
         mask = sums[:, planes.inner, planes.inner].astype(np.float32)
         mask *= self.fusion_weights
-        faces.mask = Mask(mask, faces.poses @ planes.cell_framer)
+        faces.mask = Mask(mask, faces.similarities @ planes.cell_matrix)
         faceness = (mask.reshape(len(mask), -1).take(self.site_cells, axis=1) * 255 + 0.5).astype(np.uint8)
 
-        expected = self.mean_on_device[None] if faces.points is None else unplace(faces.poses, faces.points)
+        expected = self.mean_on_device[None] if faces.points is None else to_face(faces.similarities, faces.points)
         corners = as_pairs(planes.cells.to_pixels(expected)) - settings.map_size * self.map_cell / 2
-        ballots = xp.empty((len(mask), len(self.scheme), 4), np.int32)
-        ballots[..., :2] = whole_numbers(xp.rint(corners * VOTE_UNIT), np.int32, xp)
-        ballots[..., 2] = int((vote_reach(settings) * VOTE_UNIT) ** 2)
-        ballots[..., 3] = int(settings.gate * 255) + (settings.gate > 0)
+        vote_windows = xp.empty((len(mask), len(self.scheme), 4), np.int32)
+        vote_windows[..., :2] = whole_numbers(xp.rint(corners * VOTE_UNIT), np.int32, xp)
+        vote_windows[..., 2] = int((vote_reach(settings) * VOTE_UNIT) ** 2)
+        vote_windows[..., 3] = int(settings.gate * 255) + (settings.gate > 0)
 
         def vote() -> tuple[Array, Array]:
             return backend.vote(
-                leaves, self.centres, faceness, self.votes, ballots, settings.map_size, settings.map_shift
+                leaves, self.centres, faceness, self.votes, vote_windows, settings.map_size, settings.map_shift
             )
 
         maps, mass = vote()
@@ -104,10 +104,10 @@ class Forest(Stage):
             reach = vote_reach(settings) - settings.affinity * settings.plane_face * xp.log(
                 xp.maximum(ratio, LEAST_RATIO)
             )
-            ballots[..., 2] = ((reach * VOTE_UNIT) ** 2).astype(np.int32)
-            ballots[..., 3] *= mass[..., 1] > 0  # A gate that lets no vote through is opened.
+            vote_windows[..., 2] = ((reach * VOTE_UNIT) ** 2).astype(np.int32)
+            vote_windows[..., 3] *= mass[..., 1] > 0  # A gate that lets no vote through is opened.
             maps, _ = vote()
-        return ballots[..., :2], maps
+        return vote_windows[..., :2], maps
 
     def modes(self, faces: FaceBatch, corners: Array, maps: Array, bandwidths: Array) -> Array:
         """(F, L) complex64 in the source image."""
@@ -115,4 +115,4 @@ class Forest(Stage):
         cells = self.backend.find_modes(maps, self.priors, bandwidths, self.falloff).astype(np.float32)
         # A map's cell holds the votes from its corner to just short of the next one.
         within = (cells / (1 << constants.MODE_BITS) + 0.5) * self.map_cell - 0.5 / VOTE_UNIT
-        return place(faces.mask.frames, as_complex(corners.astype(np.float32) / VOTE_UNIT + within))
+        return to_image(faces.mask.transforms, as_complex(corners.astype(np.float32) / VOTE_UNIT + within))

@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from gpuforest.arrays import Array, as_pairs, whole_numbers
 from gpuforest.backend import Backend, Window, constants
-from gpuforest.geometry import Crop, square_grid, unplace
-from gpuforest.settings import ForestSettings
+from gpuforest.core.arrays import Array, as_pairs, whole_numbers
+from gpuforest.core.geometry import Crop, square_grid, to_face
+from gpuforest.core.settings import ForestSettings
+from gpuforest.nets.array_layers import ArrayPrimitives
 from gpuforest.stages.base import FaceBatch
-from gpuforest.stages.layers import ArrayPrimitives
 
 SHAPE_LIFT = 0.12
 GABOR_SCALES, GABOR_ANGLES, HOG_BINS = 4, 8, 4
@@ -30,9 +30,9 @@ class Planes(ABC):
         self.margin = (max(settings.patch, settings.label_patch) + 1) // 2
         self.size = self.cells.size + 2 * self.margin
         self.inner = slice(self.margin, self.margin + self.cells.size)
-        self.framer, self.cell_framer = (
-            backend.upload(self.crop.framer()),
-            backend.upload(self.cells.framer()),
+        self.crop_matrix, self.cell_matrix = (
+            backend.upload(self.crop.matrix()),
+            backend.upload(self.cells.matrix()),
         )
 
     @property
@@ -44,7 +44,9 @@ class Planes(ABC):
         return self.count * self.size**2 + self.SCRATCH_BYTES * self.crop.size**2
 
     def _crops(self, faces: FaceBatch, channels: int) -> Array:
-        return self.backend.crop(faces.views, faces.poses @ self.framer, self.crop.size, self.crop.size, channels)
+        return self.backend.crop(
+            faces.views, faces.similarities @ self.crop_matrix, self.crop.size, self.crop.size, channels
+        )
 
     @abstractmethod
     def __call__(self, faces: FaceBatch) -> Array:
@@ -131,7 +133,7 @@ class ShapePlanes(Planes):
     def __call__(self, faces: FaceBatch) -> Array:
         backend, xp, crops = self.backend, self.xp, self._crops(faces, 3)
         planes = backend.gradient_planes(crops, self.count, self.margin)
-        points = as_pairs(self.cells.to_pixels(unplace(faces.poses, faces.points)))
+        points = as_pairs(self.cells.to_pixels(to_face(faces.similarities, faces.points)))
         hulls = whole_numbers((self.projector @ points.swapaxes(1, 2)).max(axis=2), np.int32, xp)
         backend.face_planes(crops, self.normals, hulls, planes)
         for index, radius in enumerate(self.settings.box_radii):

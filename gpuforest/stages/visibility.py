@@ -1,15 +1,15 @@
-"""The visibility stage: from the mask and the votes to a chance for each point, and a score for the face."""
+"""The visibility stage: from the mask and the votes to a probability for each point, and a score for the face."""
 
 from typing import Any
 
 import numpy as np
 
-from gpuforest.arrays import Array, as_pairs
 from gpuforest.backend import Backend
-from gpuforest.geometry import square_grid, unplace
-from gpuforest.settings import VisibilitySettings
+from gpuforest.core.arrays import Array, as_pairs
+from gpuforest.core.geometry import square_grid, to_face
+from gpuforest.core.settings import VisibilitySettings
+from gpuforest.nets.array_layers import ArrayPrimitives
 from gpuforest.stages.base import FaceBatch, Stage, sigmoid
-from gpuforest.stages.layers import ArrayPrimitives
 
 WIDTH = 16
 RING_STEP = 0.05  # In face units.
@@ -19,12 +19,12 @@ EYE_SHARE = 0.6  # The eye distance in face units, for schemes that name no eyes
 def mask_around(backend: Backend, faces: FaceBatch, offsets: Array) -> Array:
     """(F, L, K): the mask at (F, L, K) offsets from the points (or any shape that broadcasts), in its own pixels."""
     assert faces.mask is not None
-    places = unplace(faces.mask.frames, faces.points)[..., None] + offsets
+    places = to_face(faces.mask.transforms, faces.points)[..., None] + offsets
     values = backend.sample(faces.mask.values[..., None], as_pairs(places.reshape(len(places), -1)))
     return values.reshape(places.shape)
 
 
-class Clues:
+class VisibilityFeatures:
     """What is known of each point: the mask on a grid that faces the middle, its votes, and GlomFace's view."""
 
     def __init__(self, backend: Backend, mean_shape: np.ndarray) -> None:
@@ -35,7 +35,7 @@ class Clues:
     def __call__(self, faces: FaceBatch) -> Array:
         """(F, L, K) float32, each of about unit size."""
         assert faces.mask is not None
-        xp, scale = self.backend.xp, faces.poses[:, 0] / faces.mask.frames[:, 0]
+        xp, scale = self.backend.xp, faces.similarities[:, 0] / faces.mask.transforms[:, 0]
         around = mask_around(self.backend, faces, scale[:, None, None] * self.offsets)
         parts = [0.4 * xp.log((around + 0.01) / (1.01 - around)), 2 * xp.sqrt(faces.vote_mass) - 1]
         if faces.trunk_visibility is not None:
@@ -45,20 +45,20 @@ class Clues:
         return xp.concatenate(parts, axis=2)
 
 
-def visibility_network(ops: ArrayPrimitives, clues: Array) -> Array:
-    """(F, L, 1) log-odds. All points share the weights and see only their own clues, so they follow the mask."""
-    hidden = ops.relu(ops.offset("identity", ops.dense("clues", clues, WIDTH)))
+def visibility_network(ops: ArrayPrimitives, features: Array) -> Array:
+    """(F, L, 1) log-odds. All points share the weights and see only their own features, so they follow the mask."""
+    hidden = ops.relu(ops.offset("identity", ops.dense("clues", features, WIDTH)))
     return ops.dense("visible", hidden, 1, gain=0.3)
 
 
-def score_network(ops: ArrayPrimitives, clues: Array, fit_logits: Array) -> Array:
+def score_network(ops: ArrayPrimitives, features: Array, fit_logits: Array) -> Array:
     """(F, 2) to add to the earlier stages' `fit_logits`."""
-    joined = ops.join(ops.dense("summary", clues, 4, relu=True), 0.25 * fit_logits)
+    joined = ops.join(ops.dense("summary", features, 4, relu=True), 0.25 * fit_logits)
     return ops.dense("score", ops.dense("weigh", joined, WIDTH, relu=True), 2, gain=0.1)
 
 
 def earlier_fit(faces: FaceBatch, xp: Any) -> Array:
-    return faces.fit_logits if faces.fit_logits is not None else xp.zeros((len(faces.poses), 2), np.float32)
+    return faces.fit_logits if faces.fit_logits is not None else xp.zeros((len(faces.similarities), 2), np.float32)
 
 
 class Visibility(Stage):
@@ -69,8 +69,8 @@ class Visibility(Stage):
     def prepare(self) -> None:
         upload = self.backend.upload
         if self.settings.method == "learnt":
-            self.clues, self.ops = (
-                Clues(self.backend, self.mean_shape),
+            self.features, self.ops = (
+                VisibilityFeatures(self.backend, self.mean_shape),
                 ArrayPrimitives(self.backend, self.weights()),
             )
             return
@@ -85,16 +85,16 @@ class Visibility(Stage):
         (self._learnt if self.settings.method == "learnt" else self._share)(faces)
 
     def _learnt(self, faces: FaceBatch) -> None:
-        clues, earlier = self.clues(faces), earlier_fit(faces, self.xp)
-        faces.visibility = sigmoid(visibility_network(self.ops, clues)[..., 0], self.xp)
-        faces.fit_logits = earlier + score_network(self.ops, clues, earlier)
+        features, earlier = self.features(faces), earlier_fit(faces, self.xp)
+        faces.visibility = sigmoid(visibility_network(self.ops, features)[..., 0], self.xp)
+        faces.fit_logits = earlier + score_network(self.ops, features, earlier)
 
     def _share(self, faces: FaceBatch) -> None:
         """The paper's rule: the mask's share of a disc about the point."""
         assert faces.mask is not None
         xp = self.xp
-        unit = faces.points @ self.eye_span if self.scheme.unit else EYE_SHARE * faces.poses[:, 0]
-        radii = xp.abs(unit / faces.mask.frames[:, 0])[:, None, None]
+        unit = faces.points @ self.eye_span if self.scheme.unit else EYE_SHARE * faces.similarities[:, 0]
+        radii = xp.abs(unit / faces.mask.transforms[:, 0])[:, None, None]
         faces.visibility = xp.clip(mask_around(self.backend, faces, radii * self.disc).mean(axis=2), 0, 1)
         if faces.fit_logits is None:
             # Even odds where the votes weigh a third of what they usually do.

@@ -3,9 +3,9 @@
 import json
 from dataclasses import asdict
 
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
+from gpuforest.core.settings import Settings
 from gpuforest.model import Model
-from gpuforest.settings import Settings
 from gpuforest.stages import Stage
 from gpuforest.training.corpus import Corpus
 

@@ -7,17 +7,17 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from gpuforest.arrays import Array, to_host
 from gpuforest.backend import Views
-from gpuforest.geometry import unplace
-from gpuforest.settings import AlignSettings
+from gpuforest.core.arrays import Array, to_host
+from gpuforest.core.geometry import to_face
+from gpuforest.core.settings import AlignSettings
 from gpuforest.stages.align import Align, Reader, Reading, fit_network, round_network
 from gpuforest.stages.base import FaceBatch, sigmoid
 from gpuforest.training.augmentation import compose, jitter
-from gpuforest.training.corpus import Portrait
+from gpuforest.training.corpus import TrainingSample
 from gpuforest.training.descent import Learner, descend
 from gpuforest.training.job import Arrays, Job
-from gpuforest.training.trials import (
+from gpuforest.training.starts import (
     box_starts,
     canvas,
     example_count,
@@ -38,8 +38,8 @@ class Pool:
 
     views: Views
     points: np.ndarray
-    trust: np.ndarray
-    poses: np.ndarray
+    label_weights: np.ndarray
+    similarities: np.ndarray
     boxes: np.ndarray
 
 
@@ -48,14 +48,14 @@ def to_grey(images: np.ndarray) -> np.ndarray:
     return cv2.transform(rows, np.array([[0.25, 0.5, 0.25]])).reshape(images.shape[:3])
 
 
-def make_pool(job: Job, faces: list[Portrait], face_size: int, name: str, plain: bool = False) -> Pool:
+def make_pool(job: Job, faces: list[TrainingSample], face_size: int, name: str, plain: bool = False) -> Pool:
     crop = canvas(face_size)
     pictures = np.empty((len(faces), crop.size, crop.size), np.uint8)
 
     def augment(span: slice) -> tuple[np.ndarray, ...]:
         examples = show(job, faces[span], crop, job.random(name, span.start), plain)
         pictures[span] = to_grey(examples.images)
-        return examples.points, examples.trust, examples.poses, examples.boxes
+        return examples.points, examples.label_weights, examples.similarities, examples.boxes
 
     labels = zip(*in_chunks(job, "Augmenting", len(faces), augment), strict=True)
     return Pool(job.view(pictures), *map(np.concatenate, labels))
@@ -64,14 +64,14 @@ def make_pool(job: Job, faces: list[Portrait], face_size: int, name: str, plain:
 def learn_steps(
     job: Job, name: str, network: Callable[[Learner, Reading], Array], tables: Iterable[Array], epochs: float
 ) -> Arrays:
-    """Fit a network by mean point distance. `tables` are a reading's two arrays, the true steps and their trust."""
-    (features, shapes, steps, trust), learner = tables, job.learner(name)
+    """Fit a network by mean point distance. `tables` are a reading's two arrays, the true steps and weights."""
+    (features, shapes, steps, label_weights), learner = tables, job.learner(name)
 
     def gradient_of(rows: Array) -> Array:
         outputs = network(learner, Reading(learner.centred(features[rows]), shapes[rows]))
         misses = outputs.reshape(len(rows), -1, 2) - steps[rows]
         lengths = job.backend.xp.sqrt(misses[..., 0] ** 2 + misses[..., 1] ** 2 + 0.01)
-        return (misses * (trust[rows] / lengths)[..., None]).reshape(len(rows), -1)
+        return (misses * (label_weights[rows] / lengths)[..., None]).reshape(len(rows), -1)
 
     return descend(learner, gradient_of, len(steps), epochs, BATCH, f"Fitting {name}")
 
@@ -89,21 +89,21 @@ class Trainer:
 
     def _fitted(self, views: Views, starts: np.ndarray, rounds: int) -> np.ndarray:
         """(N, L) points after the first rounds."""
-        stage, poses = self._stage(), self.backend.upload(starts)
+        stage, similarities = self._stage(), self.backend.upload(starts)
 
         def run(span: slice) -> Array:
-            faces = FaceBatch(views[span], poses[span])
+            faces = FaceBatch(views[span], similarities[span])
             stage.run_rounds(faces, rounds)
             return faces.points
 
         size = self.backend.chunk(stage.face_bytes)
         return to_host(self.xp.concatenate(in_chunks(self.job, "Aligning", len(starts), run, size)))
 
-    def _read(self, reader: Reader, views: Views, poses: np.ndarray, points: np.ndarray) -> Reading:
+    def _read(self, reader: Reader, views: Views, similarities: np.ndarray, points: np.ndarray) -> Reading:
         """The features are kept as bytes."""
-        on_device = [self.backend.upload(array) for array in (poses, points)]
+        on_device = [self.backend.upload(array) for array in (similarities, points)]
         first = reader(views[:1], *(array[:1] for array in on_device))
-        features = self.xp.empty((len(poses), *first.features.shape[1:]), np.uint8)
+        features = self.xp.empty((len(similarities), *first.features.shape[1:]), np.uint8)
 
         def read(span: slice) -> Array:
             reading = reader(views[span], *(array[span] for array in on_device))
@@ -111,24 +111,28 @@ class Trainer:
             return reading.shape
 
         size = self.backend.chunk(Align.face_bytes)
-        return Reading(features, self.xp.concatenate(in_chunks(self.job, "Reading", len(poses), read, size)))
+        return Reading(features, self.xp.concatenate(in_chunks(self.job, "Reading", len(similarities), read, size)))
 
     def _round(self, pool: Pool, number: int) -> Arrays:
         job, stage, random = self.job, self._stage(), self.job.random("align-starts", number)
         rows = np.repeat(np.arange(len(pool.points)), self.settings.starts)
-        views, truth, true_poses = pool.views[self.backend.upload(rows)], pool.points[rows], pool.poses[rows]
-        poses = box_starts(job, true_poses, pool.boxes[rows], random)
-        points = self._fitted(views, poses, number)
+        views, truth, true_similarities = (
+            pool.views[self.backend.upload(rows)],
+            pool.points[rows],
+            pool.similarities[rows],
+        )
+        similarities = box_starts(job, true_similarities, pool.boxes[rows], random)
+        points = self._fitted(views, similarities, number)
         if number:
             # Earlier rounds have seen these faces, and do too well on them. Another face's error is a fairer start.
-            errors = (points - truth) / true_poses[:, :1] * (pool.trust[rows] > 0)
+            errors = (points - truth) / true_similarities[:, :1] * (pool.label_weights[rows] > 0)
             borrowed = random.random((len(rows), 1)) < BORROWED_SHARE
-            points = points + borrowed * errors[random.permutation(len(rows))] * true_poses[:, :1]
-            poses = points @ to_host(stage.fitter)
+            points = points + borrowed * errors[random.permutation(len(rows))] * true_similarities[:, :1]
+            similarities = points @ to_host(stage.fitter)
         reader = stage.readers[number]
-        reading = self._read(reader, views, poses, points)
-        steps = reader.steps_to(*map(self.backend.upload, (poses, points, truth)))
-        tables = (reading.features, reading.shape, steps, self.backend.upload(pool.trust[rows]))
+        reading = self._read(reader, views, similarities, points)
+        steps = reader.steps_to(*map(self.backend.upload, (similarities, points, truth)))
+        tables = (reading.features, reading.shape, steps, self.backend.upload(pool.label_weights[rows]))
 
         def network(ops: Learner, inputs: Reading) -> Array:
             return round_network(ops, self.settings, number, inputs)
@@ -139,23 +143,27 @@ class Trainer:
         """Learn to tell faces from other things, and good fits from poor ones. Some boxes are made to fail."""
         job, stage, random = self.job, self._stage(), self.job.random("align-fit")
         count = len(pool.points)
-        starts = box_starts(job, pool.poses, pool.boxes, random)
+        starts = box_starts(job, pool.similarities, pool.boxes, random)
         starts = np.where(
             random.random((count, 1)) < 0.3, compose(starts, jitter(random, count, 0.15, 0.2, 25)), starts
         )
 
         def pictures(span: slice) -> tuple[np.ndarray, np.ndarray]:
-            images, poses = non_faces(job, span.stop - span.start, self.face_size, job.random("non-faces", span.start))
-            return to_grey(images), poses
+            images, similarities = non_faces(
+                job, span.stop - span.start, self.face_size, job.random("non-faces", span.start)
+            )
+            return to_grey(images), similarities
 
         others, middles = map(np.concatenate, zip(*in_chunks(job, "Non-faces", count // 2 + 1, pictures), strict=True))
         readings, fitted = [], []
-        for views, poses in ((pool.views, starts), (job.view(others), middles)):
-            fitted.append(self._fitted(views, poses, len(stage.readers)))
+        for views, similarities in ((pool.views, starts), (job.view(others), middles)):
+            fitted.append(self._fitted(views, similarities, len(stage.readers)))
             readings.append(self._read(stage.fit_reader, views, fitted[-1] @ to_host(stage.fitter), fitted[-1]))
         targets, weights = np.zeros((2, count + len(middles), 2), np.float32)
-        targets[:count, 1] = fit_targets(fitted[0], pool.points, pool.trust, pool.poses)
-        lost = np.abs(unplace(pool.poses, fitted[0]) - unplace(pool.poses, pool.points)).mean(axis=1) > 0.2
+        targets[:count, 1] = fit_targets(fitted[0], pool.points, pool.label_weights, pool.similarities)
+        lost = (
+            np.abs(to_face(pool.similarities, fitted[0]) - to_face(pool.similarities, pool.points)).mean(axis=1) > 0.2
+        )
         targets[:count, 0], weights[:, 0], weights[:count, 1] = 1, 1, 1
         weights[:count, 0] = ~lost
         features = self.xp.concatenate([reading.features for reading in readings])
@@ -183,7 +191,7 @@ class Trainer:
             self.arrays |= weights
             if is_round:
                 errors = np.abs(self._fitted(checks.views, checks.boxes, number + 1) - checks.points)
-                error = np.average(errors / np.abs(checks.poses[:, :1]), weights=checks.trust)
+                error = np.average(errors / np.abs(checks.similarities[:, :1]), weights=checks.label_weights)
                 logger.info("Align round %d: validation error %.2f%% of the face", number + 1, 100 * error)
         return self.arrays
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass, fields
 import cv2
 import numpy as np
 
-from gpuforest.geometry import Crop, pose_fitter
-from gpuforest.settings import AugmentSettings
-from gpuforest.training.corpus import Corpus, Portrait
+from gpuforest.core.geometry import Crop, similarity_fitter
+from gpuforest.core.settings import AugmentSettings
+from gpuforest.training.corpus import Corpus, TrainingSample
 from gpuforest.training.occluders import Occluder, Occluders, Random
 from gpuforest.training.shapes import draw_outline, outline_growth
 
-OUTLINE_TRUST = 64  # Of 255: a face without a mask is seldom covered, but it may be.
+OUTLINE_WEIGHT = 64  # Of 255: a face without a mask is seldom covered, but it may be.
 FOREHEAD = -0.27j  # From the brows to the hairline, in face units.
 JAW_INSET = 0.1  # The jaw lies on the mask's edge, so its visibility is read this share nearer the middle.
 LEVELS = np.arange(256, dtype=np.float32)[:, None] / 255
@@ -21,22 +21,22 @@ LEVELS = np.arange(256, dtype=np.float32)[:, None] / 255
 
 @dataclass(frozen=True)
 class Examples:
-    """N augmented faces in square pictures, with the fields of `Portrait` in the pictures' pixels.
+    """N augmented faces in square pictures, with the fields of `TrainingSample` in the pictures' pixels.
 
     masks: (N, S, S) uint8 visible face. Where `has_mask` is False it is the points' outline, less occluders.
-    mask_trust: (N, S, S) uint8 weight of each pixel of `masks`.
+    mask_weights: (N, S, S) uint8 weight of each pixel of `masks`.
     covers: (N, S, S) uint8, 255 under pasted occluders.
     """
 
     images: np.ndarray
     masks: np.ndarray
-    mask_trust: np.ndarray
+    mask_weights: np.ndarray
     covers: np.ndarray
     has_mask: np.ndarray
     points: np.ndarray
-    trust: np.ndarray
+    label_weights: np.ndarray
     flags: np.ndarray
-    poses: np.ndarray
+    similarities: np.ndarray
     boxes: np.ndarray
 
     def __len__(self) -> int:
@@ -47,9 +47,9 @@ class Examples:
 
         With `outlines`, faces with neither mask nor flags count as uncovered but for what was pasted.
         """
-        places = np.where(self.trust > 0, self.points, points)
+        places = np.where(self.label_weights > 0, self.points, points)
         inset = places.copy()
-        inset[:, list(jaw)] += JAW_INSET * (self.poses[:, 1:] - places[:, list(jaw)])
+        inset[:, list(jaw)] += JAW_INSET * (self.similarities[:, 1:] - places[:, list(jaw)])
 
         def read(layers: np.ndarray, at: np.ndarray) -> np.ndarray:
             rows, columns = (np.rint(np.clip(part, 0, layers.shape[1] - 1)).astype(int) for part in (at.imag, at.real))
@@ -76,18 +76,18 @@ class Augmenter:
     def __init__(self, corpus: Corpus, settings: AugmentSettings, cut_outs: dict[str, list[np.ndarray]]) -> None:
         self.settings = settings
         self.mirror = list(corpus.scheme.mirror or ()) if settings.mirror else []
-        self.fitter = pose_fitter(corpus.mean_shape)
+        self.fitter = similarity_fitter(corpus.mean_shape)
         self.growth = outline_growth(corpus.mean_shape)
         self.occluders = Occluders(corpus, cut_outs) if settings.occlusion else None
 
     def examples(
-        self, faces: Sequence[Portrait], crop: Crop, views: np.ndarray, random: Random, plain: bool = False
+        self, faces: Sequence[TrainingSample], crop: Crop, views: np.ndarray, random: Random, plain: bool = False
     ) -> Examples:
-        """Show each face in `crop`, as if its pose were `views`. `plain` leaves the faces as they are."""
+        """Show each face in `crop`, as if its similarity were `views`. `plain` leaves the faces as they are."""
         made = [self._example(face, crop, view, random, plain) for face, view in zip(faces, views, strict=True)]
         return Examples(*(np.stack([row[column] for row in made]) for column in range(len(fields(Examples)))))
 
-    def _example(self, face: Portrait, crop: Crop, view: np.ndarray, random: Random, plain: bool) -> tuple:
+    def _example(self, face: TrainingSample, crop: Crop, view: np.ndarray, random: Random, plain: bool) -> tuple:
         mirrored = not plain and bool(self.mirror) and random.random() < 0.5
         stretch = 0 if plain else complex(*random.normal(0, self.settings.stretch / 2, 2))
         # Any affine map is a z + b conj(z) + c, and its mirror image is minus its conjugate.
@@ -103,33 +103,35 @@ class Augmenter:
 
         order = self.mirror if mirrored else slice(None)
         points = (a * face.points + b * face.points.conj() + c)[order]
-        pose = points @ self.fitter
+        similarity = points @ self.fitter
         box = np.array([face.box[0] * abs(scale), a * face.box[1] + b * face.box[1].conj() + c], np.complex64)
         image, cover = warp(face.image), np.zeros((crop.size, crop.size), np.uint8)
-        mask, trust = (
-            (warp(face.mask), cover + 255) if face.mask is not None else self._outline(face, points, pose, crop)
+        mask, label_weights = (
+            (warp(face.mask), cover + 255) if face.mask is not None else self._outline(face, points, similarity, crop)
         )
         if not plain:
             grey = random.random() < self.settings.grey
-            chance = self.settings.occlusion
-            while self.occluders and random.random() < chance:
-                occluder = self.occluders.draw((points - pose[1]) / pose[0], random)
-                image, cover = paste(image, cover, occluder, pose, random)
-                grey, chance = grey or occluder.grey, chance * 0.4
+            probability = self.settings.occlusion
+            while self.occluders and random.random() < probability:
+                occluder = self.occluders.draw((points - similarity[1]) / similarity[0], random)
+                image, cover = paste(image, cover, occluder, similarity, random)
+                grey, probability = grey or occluder.grey, probability * 0.4
             image = self.degrade(image, grey or _is_grey(face.image), random)
-            mask, trust = cv2.subtract(mask, cover), cv2.max(trust, cover)
-        labels = (points, face.trust[order], face.flags[order], pose, box)
-        return image, mask, trust, cover, face.mask is not None, *labels
+            mask, label_weights = cv2.subtract(mask, cover), cv2.max(label_weights, cover)
+        labels = (points, face.label_weights[order], face.flags[order], similarity, box)
+        return image, mask, label_weights, cover, face.mask is not None, *labels
 
-    def _outline(self, face: Portrait, points: np.ndarray, pose: np.ndarray, crop: Crop) -> tuple[np.ndarray, ...]:
-        """A guess at the mask, and how far to trust it: never on the forehead, where hair may be."""
-        mask = draw_outline(points, crop.size, self.growth, FOREHEAD * pose[0])
-        if face.trust.min() == 0 or (face.flags == 0).any():
+    def _outline(
+        self, face: TrainingSample, points: np.ndarray, similarity: np.ndarray, crop: Crop
+    ) -> tuple[np.ndarray, ...]:
+        """A guess at the mask, and how far to label_weights it: never on the forehead, where hair may be."""
+        mask = draw_outline(points, crop.size, self.growth, FOREHEAD * similarity[0])
+        if face.label_weights.min() == 0 or (face.flags == 0).any():
             return mask, np.zeros_like(mask)
         sure = draw_outline(points, crop.size, self.growth) | ~draw_outline(
-            points, crop.size, self.growth, 2.2 * FOREHEAD * pose[0]
+            points, crop.size, self.growth, 2.2 * FOREHEAD * similarity[0]
         )
-        return mask, sure & OUTLINE_TRUST
+        return mask, sure & OUTLINE_WEIGHT
 
     def degrade(self, image: np.ndarray, grey: bool, random: Random) -> np.ndarray:
         settings, size = self.settings, len(image)
@@ -159,10 +161,10 @@ def _is_grey(image: np.ndarray) -> bool:
 
 
 def paste(
-    image: np.ndarray, cover: np.ndarray, occluder: Occluder, pose: np.ndarray, random: Random
+    image: np.ndarray, cover: np.ndarray, occluder: Occluder, similarity: np.ndarray, random: Random
 ) -> tuple[np.ndarray, np.ndarray]:
     size = len(image)
-    layer = cv2.warpAffine(occluder.picture, occluder.matrix(pose), (size, size))
+    layer = cv2.warpAffine(occluder.picture, occluder.matrix(similarity), (size, size))
     alpha = cv2.extractChannel(layer, 3)
     gains = np.exp(random.normal(-0.1, 0.2) + random.normal(0, 0.04, 3))
     if occluder.skin:  # One's own hand has the colour of one's face, and is lit like it.

@@ -9,10 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from gpuforest.cli import add_device_argument
-from gpuforest.config import compose_settings
 from gpuforest.model import SAME_BOX
 from gpuforest.stages.files import BUNDLED, PRETRAINED, read_stages, write_stages
+from gpuforest.training.config import compose_settings
 from gpuforest.training.detector import train_detector
 from gpuforest.training.job import Job
 from gpuforest.training.run import Sources, clear_checkpoints, prepare_job
@@ -58,7 +57,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("words", nargs="*", metavar="NAME|KEY=VALUE", help="models (default: all), and Hydra overrides")
     parser.add_argument("-o", "--output", type=Path, default=PRETRAINED, help="default: the package's own folder")
-    add_device_argument(parser)
+    parser.add_argument("--device", default="auto")
     arguments = parser.parse_intermixed_args()
     names = [word for word in arguments.words if "=" not in word] or every
     if unknown := set(names) - set(every):

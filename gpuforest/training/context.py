@@ -2,33 +2,36 @@
 
 import numpy as np
 
-from gpuforest.arrays import Array
-from gpuforest.settings import ContextSettings
+from gpuforest.core.arrays import Array
+from gpuforest.core.settings import ContextSettings
 from gpuforest.stages.base import sigmoid
-from gpuforest.stages.context import Evidence, context_network, forest_logits, to_blocks
+from gpuforest.stages.context import ContextFeatures, context_network, forest_logits, to_blocks
 from gpuforest.training.descent import descend
 from gpuforest.training.job import Arrays, Job
-from gpuforest.training.trials import crop_layers, example_count, in_chunks, trial
+from gpuforest.training.starts import crop_layers, example_count, in_chunks, perturbed_start
 
 BATCH = 32
-UNMASKED_SHARE = 0.2  # These bring more poses and looks. Their outlines weigh little, and their occluders fully.
+UNMASKED_SHARE = 0.2  # These bring more similarities and looks. Their outlines weigh little, and their occluders fully.
 
 
 def train_context(job: Job, settings: ContextSettings) -> Arrays:
     xp, corpus, forest = job.backend.xp, job.corpus, job.stages[-1].settings
     size = forest.size // forest.cell
-    evidence_of, count = Evidence(job.backend, size), example_count(settings, len(job.corpus.training))
-    chances = (1 - UNMASKED_SHARE) * corpus.by_labels() + UNMASKED_SHARE * corpus.by_points()
-    faces = job.draw(count, chances, job.random("context-faces"))
+    features_of, count = ContextFeatures(job.backend, size), example_count(settings, len(job.corpus.training))
+    probabilities = (1 - UNMASKED_SHARE) * corpus.by_labels() + UNMASKED_SHARE * corpus.by_points()
+    faces = job.draw(count, probabilities, job.random("context-faces"))
     outlines_only = all(face.mask is None for face in corpus.training)
     tables: list[Array] = []
 
     def gather(span: slice) -> None:
-        examples, batch = trial(job, faces[span], job.random("context", span.start))
+        examples, batch = perturbed_start(job, faces[span], job.random("context", span.start))
         assert batch.mask is not None
-        trust = np.maximum(examples.mask_trust, 32) if outlines_only else examples.mask_trust
-        parts = [to_blocks(crop_layers(job, layers, batch.mask.frames, size)) for layers in (examples.masks, trust)]
-        parts.append((evidence_of(batch) + 0.5).astype(np.uint8))
+        label_weights = np.maximum(examples.mask_weights, 32) if outlines_only else examples.mask_weights
+        parts = [
+            to_blocks(crop_layers(job, layers, batch.mask.transforms, size))
+            for layers in (examples.masks, label_weights)
+        ]
+        parts.append((features_of(batch) + 0.5).astype(np.uint8))
         if not tables:
             tables.extend(xp.empty((count, *part.shape[1:]), np.uint8) for part in parts)
         for table, part in zip(tables, parts, strict=True):
@@ -36,12 +39,12 @@ def train_context(job: Job, settings: ContextSettings) -> Arrays:
 
     gather(slice(0, 1))  # The first face shows how large the tables must be.
     in_chunks(job, "Masks", count, gather)
-    (masks, trust, evidence), learner = tables, job.learner("context")
+    (masks, label_weights, features), learner = tables, job.learner("context")
 
     def gradient_of(rows: Array) -> Array:
-        inputs = evidence[rows]
+        inputs = features[rows]
         logits = forest_logits(inputs) + context_network(learner, settings, learner.centred(inputs))
-        return (255 * sigmoid(logits, xp) - masks[rows]) * trust[rows]
+        return (255 * sigmoid(logits, xp) - masks[rows]) * label_weights[rows]
 
     weights = descend(learner, gradient_of, count, settings.epochs, BATCH, "Context")
     return weights | {"size": np.array(size, np.int32)}

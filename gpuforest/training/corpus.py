@@ -10,31 +10,31 @@ from itertools import groupby
 import cv2
 import numpy as np
 
-from gpuforest.arrays import as_complex
-from gpuforest.errors import InputError
-from gpuforest.geometry import box_poses, pose_fitter
+from gpuforest.core.arrays import as_complex
+from gpuforest.core.errors import InputError
+from gpuforest.core.geometry import box_similarities, similarity_fitter
+from gpuforest.core.progress import progress
+from gpuforest.core.schemes import Scheme
+from gpuforest.core.settings import DataSettings
 from gpuforest.io.datasets import Background, Dataset, Sample
 from gpuforest.io.images import read_image
-from gpuforest.progress import progress
-from gpuforest.schemes import Scheme
-from gpuforest.settings import DataSettings
 from gpuforest.training.shapes import ShapePrior, mean_shape
 
 logger = logging.getLogger(__name__)
 
-PORTRAIT_SPAN = 2.2  # Faces of surroundings that are kept.
-FOREIGN_TRUST = 0.5  # Other schemes place a point of the same name a little differently.
+SAMPLE_SPAN = 2.2  # Faces of surroundings that are kept.
+FOREIGN_WEIGHT = 0.5  # Other schemes place a point of the same name a little differently.
 FEWEST_POINTS = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Portrait:
+class TrainingSample:
     """One face with its surroundings. Positions are complex64 pixels of `image`.
 
     points: (L,), with the likeliest position where there is no label.
-    trust: (L,) float32 weight of each position; 0 where there is no label.
+    label_weights: (L,) float32 weight of each position; 0 where there is no label.
     flags: (L,) int8: 1 flagged visible, 0 flagged hidden, -1 not flagged.
-    pose, box: (2,) poses of the points and of the data set's box.
+    similarity, box: (2,) similarities of the points and of the data set's box.
     mask: (H, W) uint8, 255 on visible face.
     source: the place of its data set in the run.
     """
@@ -42,9 +42,9 @@ class Portrait:
     image: np.ndarray
     mask: np.ndarray | None
     points: np.ndarray
-    trust: np.ndarray
+    label_weights: np.ndarray
     flags: np.ndarray
-    pose: np.ndarray
+    similarity: np.ndarray
     box: np.ndarray
     source: int
 
@@ -55,8 +55,8 @@ class Corpus:
 
     scheme: Scheme
     mean_shape: np.ndarray
-    training: list[Portrait]
-    validation: list[Portrait]
+    training: list[TrainingSample]
+    validation: list[TrainingSample]
     held_out: list[Dataset]
     backgrounds: list[Background]
 
@@ -64,21 +64,21 @@ class Corpus:
         """Changes when the training faces do, so that a checkpoint is never resumed on other data."""
         digest = hashlib.sha256(repr((self.scheme, [photo.image.name for photo in self.backgrounds])).encode())
         for face in self.training + self.validation:
-            for array in (face.image, face.mask, face.points, face.trust, face.flags, face.box):
+            for array in (face.image, face.mask, face.points, face.label_weights, face.flags, face.box):
                 digest.update(b"" if array is None else array.tobytes())
         return digest.hexdigest()
 
     def by_points(self) -> np.ndarray:
-        """The chance of drawing each training face, where points are to be learnt."""
-        weights = np.sqrt([face.trust.mean(dtype=np.float64) for face in self.training])
+        """The probability of drawing each training face, where points are to be learnt."""
+        weights = np.sqrt([face.label_weights.mean(dtype=np.float64) for face in self.training])
         return weights / weights.sum()
 
     def by_labels(self, flags: bool = False) -> np.ndarray:
-        return label_chances(self.training, flags)
+        return label_probabilities(self.training, flags)
 
 
-def label_chances(faces: Sequence[Portrait], flags: bool = False) -> np.ndarray:
-    """Chances that give each data set's masked (or flagged) faces an equal share; even ones if there are none."""
+def label_probabilities(faces: Sequence[TrainingSample], flags: bool = False) -> np.ndarray:
+    """Probabilities that give each data set's masked (or flagged) faces an equal share; even ones if there are none."""
     labelled = np.array([face.mask is not None or (flags and face.flags.max() >= 0) for face in faces])
     if not labelled.any():
         return np.full(len(labelled), 1 / len(labelled))
@@ -87,11 +87,15 @@ def label_chances(faces: Sequence[Portrait], flags: bool = False) -> np.ndarray:
     return weights / weights.sum()
 
 
-def draw(faces: Sequence[Portrait], count: int, chances: np.ndarray, random: np.random.Generator) -> list[Portrait]:
-    """Faces in random order, each as often as its chance says, give or take one."""
+def draw(
+    faces: Sequence[TrainingSample], count: int, probabilities: np.ndarray, random: np.random.Generator
+) -> list[TrainingSample]:
+    """Faces in random order, each as often as its probability says, give or take one."""
     marks = (np.arange(count) + random.random()) / count
-    order = random.permutation(len(chances))
-    picks = order[np.minimum(np.searchsorted(np.cumsum(chances[order]), marks, side="right"), len(chances) - 1)]
+    order = random.permutation(len(probabilities))
+    picks = order[
+        np.minimum(np.searchsorted(np.cumsum(probabilities[order]), marks, side="right"), len(probabilities) - 1)
+    ]
     return [faces[index] for index in random.permutation(picks)]
 
 
@@ -130,10 +134,12 @@ def load_corpus(
         # The first data set gives the convention for boxes. The others' boxes are taken as poorer detections.
         first = np.array([source == teachers[0][1] for _, source in teachers])
         first |= np.isnan(shapes[first]).all(axis=0).any()
-        mean = mean_shape(shapes[first], box_poses(np.array([sample.box for sample, _ in teachers]))[first], scheme)
-    prior, fitter = ShapePrior(mean, shapes), pose_fitter(mean)
+        mean = mean_shape(
+            shapes[first], box_similarities(np.array([sample.box for sample, _ in teachers]))[first], scheme
+        )
+    prior, fitter = ShapePrior(mean, shapes), similarity_fitter(mean)
 
-    def cut_photo(faces: list[tuple[Sample, int, bool]]) -> list[tuple[Portrait, bool]]:
+    def cut_photo(faces: list[tuple[Sample, int, bool]]) -> list[tuple[TrainingSample, bool]]:
         photo = read_image(faces[0][0].image)
         return [
             (_cut(photo, sample, source, native[source], prior, fitter, settings.face_size), held)
@@ -198,11 +204,11 @@ def _cut(
     prior: ShapePrior,
     fitter: np.ndarray,
     face_size: int,
-) -> Portrait:
+) -> TrainingSample:
     labelled = as_complex(sample.points)
     points = prior.complete(labelled)
     step, centre = points @ fitter
-    reach = PORTRAIT_SPAN / 2 * abs(step) * (1 + 1j)
+    reach = SAMPLE_SPAN / 2 * abs(step) * (1 + 1j)
     limits = np.array(photo.shape[1::-1])
     x0, y0 = np.clip([(centre - reach).real, (centre - reach).imag], 0, limits - 1).astype(int)
     x1, y1 = np.clip([(centre + reach).real + 1, (centre + reach).imag + 1], [x0 + 1, y0 + 1], limits).astype(int)
@@ -217,7 +223,9 @@ def _cut(
     mask = shrink(sample.read_mask(*photo.shape[:2])[y0:y1, x0:x1] * np.uint8(255)) if sample.read_mask else None
     known = ~np.isnan(labelled)
     flags = np.where(known, -1 if sample.hidden is None else ~sample.hidden, -1).astype(np.int8)
-    trust = known * np.float32(1 if native else FOREIGN_TRUST)
-    box = box_poses(sample.box[None])[0]
+    label_weights = known * np.float32(1 if native else FOREIGN_WEIGHT)
+    box = box_similarities(sample.box[None])[0]
     box = np.array([box[0] * scale, moved(box[1])], np.complex64)
-    return Portrait(shrink(photo[y0:y1, x0:x1]), mask, moved(points), trust, flags, moved(points) @ fitter, box, source)
+    return TrainingSample(
+        shrink(photo[y0:y1, x0:x1]), mask, moved(points), label_weights, flags, moved(points) @ fitter, box, source
+    )

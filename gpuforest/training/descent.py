@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from gpuforest.arrays import Array, to_host
 from gpuforest.backend import Backend, Window
-from gpuforest.progress import progress
-from gpuforest.stages.layers import ArrayPrimitives
-from gpuforest.weights import dequantise, quantise
+from gpuforest.core.arrays import Array, to_host
+from gpuforest.core.progress import progress
+from gpuforest.nets.array_layers import ArrayPrimitives
+from gpuforest.nets.weights import dequantise, quantise
 
 BYTE_MEAN, BYTE_SPREAD = 80.0, 48.0
 MOMENTUM = 0.9

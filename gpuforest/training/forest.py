@@ -5,19 +5,19 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from gpuforest.arrays import Array, as_pairs, to_host
 from gpuforest.backend.constants import MODE_BITS
+from gpuforest.core.arrays import Array, as_pairs, to_host
+from gpuforest.core.geometry import spread_points, to_face
+from gpuforest.core.progress import progress
+from gpuforest.core.settings import ForestSettings
 from gpuforest.forest.flat import Trees
 from gpuforest.forest.growing import FULL_AFFINITY, Grower, Patches
 from gpuforest.forest.leaves import leaf_labels, leaf_votes, share_labels
-from gpuforest.geometry import spread_points, unplace
-from gpuforest.progress import progress
-from gpuforest.settings import ForestSettings
 from gpuforest.stages.forest import Forest
 from gpuforest.stages.planes import make_planes
-from gpuforest.training.corpus import Portrait
+from gpuforest.training.corpus import TrainingSample
 from gpuforest.training.job import Arrays, Job
-from gpuforest.training.trials import crop_layers, in_chunks, trial
+from gpuforest.training.starts import crop_layers, in_chunks, perturbed_start
 
 CHECKING_FACES = 400
 CHUNK_BYTES = 8 << 20
@@ -31,7 +31,7 @@ def tree_faces(settings: ForestSettings, faces: int) -> int:
 
 @dataclass(frozen=True)
 class Shown:
-    """Faces in the planes' frame, without the margin.
+    """Faces in the planes' transform, without the margin.
 
     patches: (M, 3) each patch's face, its centre as a flat place in the planes, and whether it has a label.
     """
@@ -51,7 +51,7 @@ class Trainer:
         self.chunk = int(np.clip(CHUNK_BYTES // self.planes.face_bytes, 2, 64))
         self.stack: Array = None
 
-    def _faces(self, random: np.random.Generator) -> tuple[list[Portrait], int]:
+    def _faces(self, random: np.random.Generator) -> tuple[list[TrainingSample], int]:
         """A tree's faces, and how many of the first teach the mask. With no masks at all, outlines stand in."""
         job, corpus = self.job, self.job.corpus
         if self.has_mask.all() or not self.has_mask.any():
@@ -81,7 +81,7 @@ class Trainer:
         labelled = np.arange(len(places)) < (0 if mask is None else max(len(places) - len(near), 1))
         return np.c_[np.full(len(places), face), places, labelled][np.argsort(places, kind="stable")]
 
-    def _show(self, faces: list[Portrait], masked: int, number: int) -> Shown:
+    def _show(self, faces: list[TrainingSample], masked: int, number: int) -> Shown:
         """Fill `self.stack` with the faces' planes."""
         job, planes = self.job, self.planes
         if self.stack is None:
@@ -89,14 +89,14 @@ class Trainer:
 
         def show(span: slice) -> tuple[np.ndarray, ...]:
             random = job.random("forest-faces", number, span.start)
-            examples, batch = trial(job, faces[span], random)
+            examples, batch = perturbed_start(job, faces[span], random)
             self.stack[span] = planes(batch)
-            frames = batch.poses @ planes.cell_framer
-            masks = to_host(crop_layers(job, examples.masks, frames, planes.cells.size))
+            transforms = batch.similarities @ planes.cell_matrix
+            masks = to_host(crop_layers(job, examples.masks, transforms, planes.cells.size))
             points = examples.points
             if batch.points is not None:
-                points = np.where(examples.trust > 0, points, to_host(batch.points))
-            points, rows = unplace(to_host(frames), points), range(span.start, span.stop)
+                points = np.where(examples.label_weights > 0, points, to_host(batch.points))
+            points, rows = to_face(to_host(transforms), points), range(span.start, span.stop)
             patches = [
                 self._patches(row, mask if row < masked else None, own, random)
                 for row, mask, own in zip(rows, masks, points, strict=True)
@@ -146,11 +146,13 @@ class Trainer:
         tried = [self.backend.upload(np.full(len(job.corpus.scheme), choice)) for choice in choices]
 
         def measure(span: slice) -> tuple[np.ndarray, np.ndarray]:
-            examples, batch = trial(job, faces[span], job.random("forest-check", span.start))
+            examples, batch = perturbed_start(job, faces[span], job.random("forest-check", span.start))
             corners, maps = stages[0].hough_maps(batch)
             found = [stage.modes(batch, corners, maps, bandwidths) for stage in stages for bandwidths in tried]
             misses = np.abs(to_host(self.xp.stack(found)) - examples.points)
-            return (misses * examples.trust / np.abs(examples.poses[:, :1])).sum(axis=1), to_host(batch.vote_mass)
+            return (misses * examples.label_weights / np.abs(examples.similarities[:, :1])).sum(axis=1), to_host(
+                batch.vote_mass
+            )
 
         errors, mass = zip(*in_chunks(job, "Bandwidths", len(faces), measure, self.chunk), strict=True)
         totals = np.sum(errors, axis=0).reshape(len(stages), len(choices), -1)

@@ -11,19 +11,19 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils.data import DataLoader, Dataset
 
-from gpuforest.arrays import as_pairs
 from gpuforest.backend import get_backend
-from gpuforest.errors import DeviceError
-from gpuforest.geometry import Crop
+from gpuforest.core.arrays import as_pairs
+from gpuforest.core.errors import DeviceError
+from gpuforest.core.geometry import Crop
+from gpuforest.core.progress import progress
+from gpuforest.core.settings import GlomfaceSettings
 from gpuforest.io.atomic import atomic_write
-from gpuforest.progress import progress
-from gpuforest.settings import GlomfaceSettings
+from gpuforest.nets.torch_layers import TorchPrimitives
+from gpuforest.nets.weights import dequantise, quantise
 from gpuforest.stages.glomface.network import LIFT, TRUNK_STRIDE, Network, Outputs
 from gpuforest.training.augmentation import compose, jitter
-from gpuforest.training.corpus import Portrait
-from gpuforest.training.glomface_layers import TorchPrimitives
-from gpuforest.training.job import Arrays, Job, poses_of, spans
-from gpuforest.weights import dequantise, quantise
+from gpuforest.training.corpus import TrainingSample
+from gpuforest.training.job import Arrays, Job, similarities_of, spans
 
 logger = logging.getLogger(__name__)
 Batch = dict[str, Tensor]
@@ -41,19 +41,19 @@ class Batches(Dataset):
     def __init__(self, job: Job, settings: GlomfaceSettings) -> None:
         self.job, self.size = job, settings.batch
         self.crop = Crop(settings.size, settings.face_size, LIFT)
-        self.chances = (1 - MASKED_SHARE) * job.corpus.by_points() + MASKED_SHARE * job.corpus.by_labels()
+        self.probabilities = (1 - MASKED_SHARE) * job.corpus.by_points() + MASKED_SHARE * job.corpus.by_labels()
         self.aligned = bool(job.stages)
 
     def __getitem__(self, step: int) -> Batch:
         random = self.job.random("glomface", step)
-        return self.make(self.job.draw(self.size, self.chances, random), random)
+        return self.make(self.job.draw(self.size, self.probabilities, random), random)
 
-    def make(self, faces: list[Portrait], random: np.random.Generator, plain: bool = False) -> Batch:
+    def make(self, faces: list[TrainingSample], random: np.random.Generator, plain: bool = False) -> Batch:
         job, crop, augment = self.job, self.crop, self.job.augmenter.settings
         if self.aligned:  # Mostly as close as the stage before comes, and now and then far off.
             near, far = jitter(random, len(faces), 0.025, 0.05, 5), jitter(random, len(faces), 0.07, 0.11, 14)
             errors = np.where(random.random((len(faces), 1)) < (0 if plain else 0.2), far, near)
-            views = compose(poses_of(faces), errors)
+            views = compose(similarities_of(faces), errors)
         else:
             errors = jitter(random, len(faces), augment.box_shift, augment.box_scale, augment.roll)
             views = compose(np.array([face.box for face in faces]), errors)
@@ -65,16 +65,16 @@ class Batches(Dataset):
         arrays = {
             "crops": crops,
             "shapes": as_pairs(crop.to_units(examples.points)),
-            "trust": examples.trust,
-            "visibility": np.where(examples.trust > 0, labels, -1).astype(np.float32),
-            "masks": np.stack([examples.masks, examples.mask_trust], axis=1),
+            "label_weights": examples.label_weights,
+            "visibility": np.where(examples.label_weights > 0, labels, -1).astype(np.float32),
+            "masks": np.stack([examples.masks, examples.mask_weights], axis=1),
         }
         return {name: torch.from_numpy(array) for name, array in arrays.items()}
 
 
 def _point_errors(shapes: Tensor, batch: Batch) -> Tensor:
     distances = ((shapes - batch["shapes"]).square().sum(-1) + 1e-6).sqrt()
-    return (distances * batch["trust"]).sum() / batch["trust"].sum()
+    return (distances * batch["label_weights"]).sum() / batch["label_weights"].sum()
 
 
 def _loss(outputs: Outputs, batch: Batch) -> Tensor:
@@ -84,8 +84,10 @@ def _loss(outputs: Outputs, batch: Batch) -> Tensor:
     loss = (errors[-1] + sum(errors) / len(errors)) / 2 + 2 * VISIBILITY_WEIGHT * hidden
     if outputs.mask is None:
         return loss
-    masks, trust = functional.avg_pool2d(batch["masks"].float() / 255, TRUNK_STRIDE).unbind(1)
-    return loss + 2 * MASK_WEIGHT * functional.binary_cross_entropy_with_logits(outputs.mask.float(), masks, trust)
+    masks, label_weights = functional.avg_pool2d(batch["masks"].float() / 255, TRUNK_STRIDE).unbind(1)
+    return loss + 2 * MASK_WEIGHT * functional.binary_cross_entropy_with_logits(
+        outputs.mask.float(), masks, label_weights
+    )
 
 
 def _optimisers(ops: TorchPrimitives, settings: GlomfaceSettings) -> list[torch.optim.Optimizer]:
@@ -148,9 +150,10 @@ class Trainer:
         self.ops.eval()
         batches = list(map(self._on_device, self.checks))
         errors = [
-            _point_errors(self._outputs(batch, False).shapes[-1], batch) * batch["trust"].sum() for batch in batches
+            _point_errors(self._outputs(batch, False).shapes[-1], batch) * batch["label_weights"].sum()
+            for batch in batches
         ]
-        return float(sum(errors) / sum(batch["trust"].sum() for batch in batches))
+        return float(sum(errors) / sum(batch["label_weights"].sum() for batch in batches))
 
     def _stream(self, first: int) -> Iterator[Batch]:
         """A GPU outruns one core's augmentation, so there the batches come from worker processes."""

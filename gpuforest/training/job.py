@@ -11,7 +11,7 @@ from gpuforest.backend import Backend, Views
 from gpuforest.io.atomic import atomic_write
 from gpuforest.stages.base import Stage
 from gpuforest.training.augmentation import Augmenter
-from gpuforest.training.corpus import Corpus, Portrait, draw
+from gpuforest.training.corpus import Corpus, TrainingSample, draw
 from gpuforest.training.descent import Learner
 
 Arrays = dict[str, np.ndarray]
@@ -35,13 +35,13 @@ class Job:
         numbers = [zlib.crc32(key.encode()) if isinstance(key, str) else key for key in keys]
         return np.random.default_rng([self.seed, len(numbers), *numbers])
 
-    def draw(self, count: int, chances: np.ndarray, random: np.random.Generator) -> list[Portrait]:
-        return draw(self.corpus.training, count, chances, random)
+    def draw(self, count: int, probabilities: np.ndarray, random: np.random.Generator) -> list[TrainingSample]:
+        return draw(self.corpus.training, count, probabilities, random)
 
     def learner(self, name: str) -> Learner:
         return Learner(self.backend, self.random(name), self.start.weights() if self.start else None)
 
-    def checking_faces(self) -> list[Portrait]:
+    def checking_faces(self) -> list[TrainingSample]:
         """The validation slice, or some training faces when nothing was held out."""
         return self.corpus.validation or self.corpus.training[:: len(self.corpus.training) // 300 + 1]
 
@@ -67,8 +67,8 @@ class Job:
             return dict(archive)
 
 
-def poses_of(faces: Sequence[Portrait]) -> np.ndarray:
-    return np.array([face.pose for face in faces])
+def similarities_of(faces: Sequence[TrainingSample]) -> np.ndarray:
+    return np.array([face.similarity for face in faces])
 
 
 def spans(count: int, size: int) -> list[slice]:

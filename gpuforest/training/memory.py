@@ -1,12 +1,12 @@
 """How much memory a training run will need, known before it starts."""
 
 from gpuforest.backend import get_backend
-from gpuforest.settings import Settings
+from gpuforest.core.settings import Settings
 from gpuforest.stages.context import BLOCK
 from gpuforest.stages.planes import ShapePlanes, make_planes
-from gpuforest.training.corpus import PORTRAIT_SPAN
+from gpuforest.training.corpus import SAMPLE_SPAN
 from gpuforest.training.forest import tree_faces
-from gpuforest.training.trials import example_count
+from gpuforest.training.starts import example_count
 
 LIBRARIES = 600 << 20
 PYTORCH = 1 << 30
@@ -27,5 +27,5 @@ def estimated_bytes(settings: Settings, faces: int, points: int) -> int:
         "context": example_count(settings.context, faces) * blocks,
         "visibility": example_count(settings.visibility, faces) * points * 200,
     }
-    portraits = faces * 4 * (PORTRAIT_SPAN * settings.data.face_size) ** 2
+    portraits = faces * 4 * (SAMPLE_SPAN * settings.data.face_size) ** 2
     return int(LIBRARIES + portraits + max(working[kind] for kind in settings.stages))

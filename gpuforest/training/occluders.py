@@ -13,10 +13,10 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from gpuforest.errors import InputError
-from gpuforest.geometry import Crop, affine_matrices, unplace
-from gpuforest.schemes import Scheme
-from gpuforest.training.corpus import Corpus, Portrait
+from gpuforest.core.errors import InputError
+from gpuforest.core.geometry import Crop, affine_matrices, to_face
+from gpuforest.core.schemes import Scheme
+from gpuforest.training.corpus import Corpus, TrainingSample
 from gpuforest.training.shapes import draw_outline, outline_growth
 
 Random = np.random.Generator
@@ -38,11 +38,11 @@ class Occluder:
     skin: bool = False
     grey: bool = False
 
-    def matrix(self, pose: np.ndarray) -> np.ndarray:
+    def matrix(self, similarity: np.ndarray) -> np.ndarray:
         height, width = self.picture.shape[:2]
-        step = pose[0] * self.across / width
+        step = similarity[0] * self.across / width
         right, down = -step if self.flipped else step, 1j * step * self.tallness
-        origin = pose[0] * self.centre + pose[1] - right * (width - 1) / 2 - down * (height - 1) / 2
+        origin = similarity[0] * self.centre + similarity[1] - right * (width - 1) / 2 - down * (height - 1) / 2
         return np.array([[right.real, down.real, origin.real], [right.imag, down.imag, origin.imag]])
 
 
@@ -78,16 +78,16 @@ def read_cut_outs(folder: Path) -> dict[str, list[np.ndarray]]:
     return dict(kinds)
 
 
-def _lift(face: Portrait, growth: float) -> Occluder | None:
+def _lift(face: TrainingSample, growth: float) -> Occluder | None:
     """Whatever covers a masked face (hair, a hat, a hand), with some of its surroundings."""
     assert face.mask is not None
-    frame = face.pose[None] @ LIFTED.framer()
+    transform = face.similarity[None] @ LIFTED.matrix()
     warp = {"flags": cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, "borderMode": cv2.BORDER_REPLICATE}
     image, mask = (
-        cv2.warpAffine(layer, affine_matrices(frame)[0], (LIFTED.size, LIFTED.size), **warp)  # type: ignore[call-overload]
+        cv2.warpAffine(layer, affine_matrices(transform)[0], (LIFTED.size, LIFTED.size), **warp)  # type: ignore[call-overload]
         for layer in (face.image, face.mask)
     )
-    outline = draw_outline(unplace(frame, face.points)[0], LIFTED.size, 0.85 * growth, -0.2j * LIFTED.face)
+    outline = draw_outline(to_face(transform, face.points)[0], LIFTED.size, 0.85 * growth, -0.2j * LIFTED.face)
     covered = cv2.morphologyEx(((outline > 0) & (mask < 128)).astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3)))
     if covered.sum() < 0.05 * LIFTED.face**2:
         return None
@@ -152,7 +152,7 @@ class Occluders:
         return Occluder(found.picture, centre, across, flipped=random.random() < 0.5, grey=found.grey)
 
     def _texture(self, random: Random, plain: float) -> np.ndarray:
-        """A corner of some training photo, or with chance `plain` one colour with a trace of it."""
+        """A corner of some training photo, or with probability `plain` one colour with a trace of it."""
         photo = self.textures[random.integers(len(self.textures))]
         height, width = (max(int(side * random.uniform(0.15, 0.35)), 1) for side in photo.shape[:2])
         corner = photo[:: random.choice((-1, 1)), :: random.choice((-1, 1))][:height, :width]

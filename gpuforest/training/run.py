@@ -18,19 +18,19 @@ import yaml
 from gpuforest import __version__
 from gpuforest.backend import get_backend
 from gpuforest.checks import require_usable
-from gpuforest.config import compose_settings
-from gpuforest.errors import InputError, ModelFileError
+from gpuforest.core.errors import InputError, ModelFileError
+from gpuforest.core.schemes import Scheme
+from gpuforest.core.settings import Settings
 from gpuforest.evaluation import evaluate, format_table
 from gpuforest.io.atomic import atomic_write
 from gpuforest.io.datasets import Dataset, read_dataset
 from gpuforest.io.model_files import read_model_file
 from gpuforest.io.scheme_files import read_scheme
 from gpuforest.model import Model, load
-from gpuforest.schemes import Scheme
-from gpuforest.settings import Settings
 from gpuforest.training import adapting
 from gpuforest.training.augmentation import Augmenter
 from gpuforest.training.box_convention import detection_box
+from gpuforest.training.config import compose_settings
 from gpuforest.training.corpus import leading_scheme, load_corpus
 from gpuforest.training.job import Job
 from gpuforest.training.memory import estimated_bytes

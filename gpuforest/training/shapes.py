@@ -3,20 +3,20 @@
 import cv2
 import numpy as np
 
-from gpuforest.arrays import as_complex, as_pairs
-from gpuforest.errors import InputError
-from gpuforest.geometry import pose_fitter, unplace
-from gpuforest.schemes import Scheme
+from gpuforest.core.arrays import as_complex, as_pairs
+from gpuforest.core.errors import InputError
+from gpuforest.core.geometry import similarity_fitter, to_face
+from gpuforest.core.schemes import Scheme
 
 LABEL_NOISE = 0.015  # In face units.
 FACE_AREA = 0.62  # Of a face's outline from brows to chin, in face units.
 
 
 def mean_shape(points: np.ndarray, boxes: np.ndarray, scheme: Scheme) -> np.ndarray:
-    """(L,) complex64 in face units, from (F, L) points (NaN where missing) and the poses of their boxes."""
+    """(L,) complex64 in face units, from (F, L) points (NaN where missing) and the similarities of their boxes."""
     if never := [scheme.names[index] for index in np.flatnonzero(np.isnan(points).all(axis=0))]:
         raise InputError(f"no training face has a position for {', '.join(never[:5])}")
-    mean = np.nanmean(unplace(boxes, points), axis=0)
+    mean = np.nanmean(to_face(boxes, points), axis=0)
     if scheme.mirror:
         mean = (mean - mean[list(scheme.mirror)].conj()) / 2
     return mean.astype(np.complex64)
@@ -30,26 +30,30 @@ class ShapePrior:
         known = (~np.isnan(points)).sum(axis=1)
         fullest = points[known >= max(np.median(known), 2)][:3000]
         deviations = np.nan_to_num([self._in_units(shape)[1] - mean for shape in fullest]).astype(np.complex64)
-        # A pose fitted to a few points is itself uncertain.
-        poses = 0.1 * np.array([mean, 1j * mean, np.ones_like(mean), 1j * np.ones_like(mean)])
-        shapes, poses = (as_pairs(rows).reshape(len(rows), -1).astype(np.float64) for rows in (deviations, poses))
-        self.covariance = shapes.T @ shapes / len(shapes) + poses.T @ poses
+        # A similarity fitted to a few points is itself uncertain.
+        similarities = 0.1 * np.array([mean, 1j * mean, np.ones_like(mean), 1j * np.ones_like(mean)])
+        shapes, similarities = (
+            as_pairs(rows).reshape(len(rows), -1).astype(np.float64) for rows in (deviations, similarities)
+        )
+        self.covariance = shapes.T @ shapes / len(shapes) + similarities.T @ similarities
 
     def _in_units(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         known = ~np.isnan(points)
-        pose = points[known] @ pose_fitter(self.mean[known])
-        return pose, (points - pose[1]) / pose[0]
+        similarity = points[known] @ similarity_fitter(self.mean[known])
+        return similarity, (points - similarity[1]) / similarity[0]
 
     def complete(self, points: np.ndarray) -> np.ndarray:
         """(L,) points, with each NaN replaced by its likeliest position."""
         missing = np.isnan(points)
         if not missing.any():
             return points
-        pose, units = self._in_units(points)
+        similarity, units = self._in_units(points)
         seen = np.repeat(~missing, 2)
         observed = self.covariance[np.ix_(seen, seen)] + LABEL_NOISE**2 * np.eye(seen.sum())
         deviation = self.covariance[:, seen] @ np.linalg.solve(observed, as_pairs(units - self.mean).ravel()[seen])
-        return np.where(missing, (self.mean + as_complex(deviation.reshape(-1, 2))) * pose[0] + pose[1], points)
+        return np.where(
+            missing, (self.mean + as_complex(deviation.reshape(-1, 2))) * similarity[0] + similarity[1], points
+        )
 
 
 def outline_growth(mean: np.ndarray) -> float:

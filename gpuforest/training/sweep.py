@@ -13,11 +13,11 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from gpuforest.config import CONF, checked, literal, own_hydra, search_path
-from gpuforest.errors import GpuforestError
+from gpuforest.core.errors import GpuforestError
 from gpuforest.evaluation import format_table
 from gpuforest.io.atomic import atomic_write
 from gpuforest.io.text import read_json
+from gpuforest.training.config import CONF, checked, literal, own_hydra, search_path
 from gpuforest.training.run import Sources, run
 
 logger = logging.getLogger(__name__)

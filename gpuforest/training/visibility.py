@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuforest.arrays import Array, to_host
-from gpuforest.settings import VisibilitySettings
+from gpuforest.core.arrays import Array, to_host
+from gpuforest.core.settings import VisibilitySettings
+from gpuforest.nets.array_layers import ArrayPrimitives
+from gpuforest.nets.weights import SCALE, dequantise
 from gpuforest.stages.base import sigmoid
-from gpuforest.stages.layers import ArrayPrimitives
-from gpuforest.stages.visibility import Clues, earlier_fit, score_network, visibility_network
-from gpuforest.training.corpus import Portrait, draw, label_chances
+from gpuforest.stages.visibility import VisibilityFeatures, earlier_fit, score_network, visibility_network
+from gpuforest.training.corpus import TrainingSample, draw, label_probabilities
 from gpuforest.training.descent import descend
 from gpuforest.training.job import Arrays, Job
-from gpuforest.training.trials import example_count, fit_targets, in_chunks, non_faces, run_stages, trial
-from gpuforest.weights import SCALE, dequantise
+from gpuforest.training.starts import example_count, fit_targets, in_chunks, non_faces, perturbed_start, run_stages
 
 BATCH = 64
 CALIBRATION_COPIES = 4
@@ -21,36 +21,36 @@ CALIBRATION_COPIES = 4
 
 @dataclass(frozen=True)
 class Observed:
-    """On the host: (N, L, K) clues, (N, 2) earlier fit logits, (N, L) labels (-1 unknown), and (N,) fit targets."""
+    """On the host: (N, L, K) features, (N, 2) earlier fit logits, (N, L) labels (-1 unknown), and (N,) fit targets."""
 
-    clues: np.ndarray
+    features: np.ndarray
     earlier: np.ndarray
     labels: np.ndarray
     fits: np.ndarray
 
 
-def _observe(job: Job, faces: list[Portrait], name: str, plain: bool = False) -> Observed:
-    clues_of, jaw = Clues(job.backend, job.corpus.mean_shape), job.corpus.scheme.regions.get("jaw", ())
+def _observe(job: Job, faces: list[TrainingSample], name: str, plain: bool = False) -> Observed:
+    features_of, jaw = VisibilityFeatures(job.backend, job.corpus.mean_shape), job.corpus.scheme.regions.get("jaw", ())
     outlines = not any(face.mask is not None or face.flags.max() >= 0 for face in job.corpus.training)
 
     def observe(span: slice) -> tuple[np.ndarray, ...]:
-        examples, batch = trial(job, faces[span], job.random(name, span.start), plain)
+        examples, batch = perturbed_start(job, faces[span], job.random(name, span.start), plain)
         points = to_host(batch.points)
-        fits = fit_targets(points, examples.points, examples.trust, examples.poses)
+        fits = fit_targets(points, examples.points, examples.label_weights, examples.similarities)
         earlier = earlier_fit(batch, job.backend.xp)
-        return to_host(clues_of(batch)), to_host(earlier), examples.visibility(points, jaw, outlines), fits
+        return to_host(features_of(batch)), to_host(earlier), examples.visibility(points, jaw, outlines), fits
 
-    return Observed(*map(np.concatenate, zip(*in_chunks(job, "Clues", len(faces), observe), strict=True)))
+    return Observed(*map(np.concatenate, zip(*in_chunks(job, "VisibilityFeatures", len(faces), observe), strict=True)))
 
 
 def _observe_non_faces(job: Job, count: int) -> tuple[np.ndarray, ...]:
-    clues_of = Clues(job.backend, job.corpus.mean_shape)
+    features_of = VisibilityFeatures(job.backend, job.corpus.mean_shape)
 
     def observe(span: slice) -> tuple[np.ndarray, ...]:
         batch = run_stages(
             job, *non_faces(job, span.stop - span.start, job.face_size, job.random("others", span.start))
         )
-        return to_host(clues_of(batch)), to_host(earlier_fit(batch, job.backend.xp))
+        return to_host(features_of(batch)), to_host(earlier_fit(batch, job.backend.xp))
 
     return tuple(map(np.concatenate, zip(*in_chunks(job, "Non-faces", count, observe), strict=True)))
 
@@ -60,30 +60,30 @@ def platt(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     inputs, unchanged = np.c_[logits, np.ones(len(logits))], np.array([1.0, 0.0])
     fit, pull = unchanged.copy(), 20.0
     for _ in range(50):
-        chances = sigmoid(inputs @ fit, np)
-        curvature = inputs.T * np.maximum(chances * (1 - chances), 0.02) @ inputs + pull * np.eye(2)
-        fit -= np.linalg.solve(curvature, inputs.T @ (chances - labels) + pull * (fit - unchanged))
+        probabilities = sigmoid(inputs @ fit, np)
+        curvature = inputs.T * np.maximum(probabilities * (1 - probabilities), 0.02) @ inputs + pull * np.eye(2)
+        fit -= np.linalg.solve(curvature, inputs.T @ (probabilities - labels) + pull * (fit - unchanged))
     return fit.astype(np.float32)
 
 
 def _train_visibility(job: Job, settings: VisibilitySettings, seen: Observed) -> Arrays:
     xp, upload, learner = job.backend.xp, job.backend.upload, job.learner("visibility")
-    clues, labels = upload(seen.clues), upload(seen.labels[..., None].astype(np.float32))
+    features, labels = upload(seen.features), upload(seen.labels[..., None].astype(np.float32))
 
     def gradient_of(rows: Array) -> Array:
-        return (sigmoid(visibility_network(learner, clues[rows]), xp) - labels[rows]) * (labels[rows] >= 0)
+        return (sigmoid(visibility_network(learner, features[rows]), xp) - labels[rows]) * (labels[rows] >= 0)
 
-    arrays = descend(learner, gradient_of, len(clues), settings.epochs, BATCH, "Visibility", rate=0.01, decay=0.01)
+    arrays = descend(learner, gradient_of, len(features), settings.epochs, BATCH, "Visibility", rate=0.01, decay=0.01)
     # The earlier stages are surer of the faces that they were trained on, so calibration needs others.
     faces = job.checking_faces()
-    chances = label_chances(faces, flags=True)
+    probabilities = label_probabilities(faces, flags=True)
     held = _observe(
         job,
-        draw(faces, CALIBRATION_COPIES * len(faces), chances, job.random("calibration")),
+        draw(faces, CALIBRATION_COPIES * len(faces), probabilities, job.random("calibration")),
         "calibration-faces",
     )
     ops = ArrayPrimitives(job.backend, {name: upload(array) for name, array in dequantise(arrays).items()})
-    logits, known = to_host(visibility_network(ops, upload(held.clues)))[..., 0], held.labels >= 0
+    logits, known = to_host(visibility_network(ops, upload(held.features)))[..., 0], held.labels >= 0
     gain, offset = platt(logits[known], held.labels[known])
     return arrays | {
         "visible.weight" + SCALE: arrays["visible.weight" + SCALE] * gain,
@@ -93,9 +93,9 @@ def _train_visibility(job: Job, settings: VisibilitySettings, seen: Observed) ->
 
 def _train_scores(job: Job, settings: VisibilitySettings, seen: Observed) -> Arrays:
     xp, upload, learner = job.backend.xp, job.backend.upload, job.learner("score")
-    other_clues, other_earlier = _observe_non_faces(job, len(seen.fits) // 4 + 1)
-    clues, earlier = upload(np.r_[seen.clues, other_clues]), upload(np.r_[seen.earlier, other_earlier])
-    targets, weights = np.zeros((2, len(clues), 2), np.float32)
+    other_features, other_earlier = _observe_non_faces(job, len(seen.fits) // 4 + 1)
+    features, earlier = upload(np.r_[seen.features, other_features]), upload(np.r_[seen.earlier, other_earlier])
+    targets, weights = np.zeros((2, len(features), 2), np.float32)
     targets[: len(seen.fits)], weights[: len(seen.fits)], weights[:, 0] = (
         np.c_[np.ones(len(seen.fits)), seen.fits],
         1,
@@ -104,19 +104,19 @@ def _train_scores(job: Job, settings: VisibilitySettings, seen: Observed) -> Arr
     targets, weights = upload(targets), upload(weights)
 
     def gradient_of(rows: Array) -> Array:
-        logits = earlier[rows] + score_network(learner, clues[rows], earlier[rows])
+        logits = earlier[rows] + score_network(learner, features[rows], earlier[rows])
         return (sigmoid(logits, xp) - targets[rows]) * weights[rows]
 
-    return descend(learner, gradient_of, len(clues), settings.epochs / 2, BATCH, "Scores", decay=0.5)
+    return descend(learner, gradient_of, len(features), settings.epochs / 2, BATCH, "Scores", decay=0.5)
 
 
 def train_visibility(job: Job, settings: VisibilitySettings) -> Arrays:
     if settings.method == "share":
         return {}
-    chances = 0.7 * job.corpus.by_labels(flags=True) + 0.3 * job.corpus.by_points()
+    probabilities = 0.7 * job.corpus.by_labels(flags=True) + 0.3 * job.corpus.by_points()
     seen = _observe(
         job,
-        job.draw(example_count(settings, len(job.corpus.training)), chances, job.random("visibility-faces")),
+        job.draw(example_count(settings, len(job.corpus.training)), probabilities, job.random("visibility-faces")),
         "visibility",
     )
     # On a face without labels only the pasted points are known, and all of those are hidden.

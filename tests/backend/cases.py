@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuforest.arrays import as_complex, to_host
 from gpuforest.backend import constants as c
 from gpuforest.backend import get_backend
+from gpuforest.core.arrays import as_complex, to_host
 from gpuforest.detect.cascade import complete_trees
 from tests.harness import standin
 
@@ -47,10 +47,10 @@ def crop(rng, faces=3, height=9, width=11, channels=3, step=1.0, layout="rgb", w
     windows = np.hstack([rng.integers(0, 8, (faces, 2)), rng.integers(50, 70, (faces, 2))])
     windows[2::5, 2:] = windows[2::5, :2]
     turns = step * np.exp(1j * rng.uniform(-4, 4, faces) * (np.arange(faces) > 0))
-    frames = np.stack([turns, rng.uniform(5, 40, faces) + 1j * rng.uniform(5, 40, faces)], 1).astype(np.complex64)
-    parts = frames.view(np.float32)
+    transforms = np.stack([turns, rng.uniform(5, 40, faces) + 1j * rng.uniform(5, 40, faces)], 1).astype(np.complex64)
+    parts = transforms.view(np.float32)
     parts[:] = np.where(rng.random(parts.shape) < 0.4 * wild, rng.choice(WILD, parts.shape), parts)
-    return [photos[face % 2] for face in range(faces)], windows, frames, height, width, channels
+    return [photos[face % 2] for face in range(faces)], windows, transforms, height, width, channels
 
 
 def gradient_planes(rng, faces=4, height=20, width=24, channels=1, count=c.GRADIENT_PLANES, margin=0):
@@ -102,8 +102,11 @@ def scan(rng, faces=2, height=9, width=14, reach=2, trees=6):
     reads = rng.integers([0, -reach, -reach], [3, reach + 1, reach + 1], (trees, splits, 2, 3)).astype(np.int8)
     reads[0, 0] = [(0, -reach, -reach), (2, reach, reach)]
     nodes = complete_trees(reads, rng.integers(-150, 151, (trees, splits), np.int16)).nodes(height, width)
-    values, floors = rng.integers(-40, 41, trees * (splits + 1), np.int32), rng.integers(-70, -10, trees, np.int32)
-    return noise(rng, faces, 3, height, width), reach, nodes, values, floors
+    values, rejection_thresholds = (
+        rng.integers(-40, 41, trees * (splits + 1), np.int32),
+        rng.integers(-70, -10, trees, np.int32),
+    )
+    return noise(rng, faces, 3, height, width), reach, nodes, values, rejection_thresholds
 
 
 def fuse_mask(rng, faces=2, trees=3, sites=20, side=12, size=30):
@@ -119,17 +122,17 @@ def vote(rng, faces=2, trees=3, sites=30, points=10, size=12, shift=2, each=4, w
     votes = np.stack([rng.integers(*column, (200, each)) for column in columns], -1).astype(np.int16)
     votes[..., c.VOTE_WEIGHT] = np.maximum(votes[..., c.VOTE_WEIGHT], 0)
     columns = [(-4, 5), (-4, 5), (0, span * span // 4 + 1), (0, 257)]
-    ballots = np.stack([rng.integers(*column, (faces, points)) for column in columns], -1).astype(np.int32)
+    vote_windows = np.stack([rng.integers(*column, (faces, points)) for column in columns], -1).astype(np.int32)
     if wild:
-        ballots = np.where(
-            rng.random(ballots.shape) < 0.3,
-            rng.choice(np.int32([-(2**31), 2**31 - 1]), ballots.shape),
-            ballots,
+        vote_windows = np.where(
+            rng.random(vote_windows.shape) < 0.3,
+            rng.choice(np.int32([-(2**31), 2**31 - 1]), vote_windows.shape),
+            vote_windows,
         )
         votes[::7, 0, c.VOTE_X : c.VOTE_Y + 1] = -(2**15)
     leaves = rng.integers(0, 200, (faces, trees, sites), np.int32)
     centres = rng.integers(0, (span >> c.VOTE_BITS) + 1, (sites, 2), np.int32)
-    return leaves, centres, noise(rng, faces, sites), votes, ballots, size, shift
+    return leaves, centres, noise(rng, faces, sites), votes, vote_windows, size, shift
 
 
 def find_modes(rng, faces=2, points=5, size=12, widest=3.0, filled=0.3, heaviest=1000):

@@ -37,21 +37,21 @@ def cell_sums(image):
     return image[: 2 * height, : 2 * width].astype(np.int64).reshape(height, 2, width, 2).sum((1, 3))
 
 
-def crop(images, windows, frames, height, width, channels):
-    crops = np.empty((len(frames), 3, height, width), np.uint8)
-    for face, (step, origin) in enumerate(frames):
+def crop(images, windows, transforms, height, width, channels):
+    crops = np.empty((len(transforms), 3, height, width), np.uint8)
+    for face, (step, origin) in enumerate(transforms):
         left, top, right, bottom = windows[face].tolist()
         image = images[face][top : bottom + 1, left : right + 1].astype(np.int64)
-        cosine, sine, x0, y0 = (fixed(v, c.FRAME_BITS) for v in (step.real, step.imag, origin.real, origin.imag))
-        length = max(abs(cosine), abs(sine)) / 2**c.FRAME_BITS
+        cosine, sine, x0, y0 = (fixed(v, c.TRANSFORM_BITS) for v in (step.real, step.imag, origin.real, origin.imag))
+        length = max(abs(cosine), abs(sine)) / 2**c.TRANSFORM_BITS
         taps = [0] if length <= c.TWO_TAPS_STEP else [-64, 64] if length <= c.THREE_TAPS_STEP else [-86, 0, 85]
         share = 4096 // len(taps) ** 2
         for row, column in np.ndindex(height, width):
             total = 0
             for u in (256 * column + tap for tap in taps):
                 for v in (256 * row + tap for tap in taps):
-                    x = (x0 + (cosine * u - sine * v) // 256) * ONE // 2**c.FRAME_BITS
-                    y = (y0 + (sine * u + cosine * v) // 256) * ONE // 2**c.FRAME_BITS
+                    x = (x0 + (cosine * u - sine * v) // 256) * ONE // 2**c.TRANSFORM_BITS
+                    y = (y0 + (sine * u + cosine * v) // 256) * ONE // 2**c.TRANSFORM_BITS
                     total = total + bilinear(image, x - left * ONE, y - top * ONE)
             red, green, blue = total.tolist()
             luma = ((red + 2 * green + blue) // 1024 * share + 32768) // 65536
@@ -137,14 +137,14 @@ def traverse(planes, sites, roots, nodes):
     return leaves
 
 
-def scan(planes, reach, nodes, values, floors):
+def scan(planes, reach, nodes, values, rejection_thresholds):
     count, _, height, width = planes.shape
     scores = np.full((count, height, width), c.SCAN_REJECTED, np.int16)
-    roots = np.arange(0, len(nodes), len(nodes) // len(floors))[:, None]
+    roots = np.arange(0, len(nodes), len(nodes) // len(rejection_thresholds))[:, None]
     for y in range(reach, height - reach):
         for x in range(reach, width - reach):
             sums = values[traverse(planes, [y * width + x], roots, nodes)[..., 0]].cumsum(axis=1)
-            scores[:, y, x] = np.where((sums >= floors).all(axis=1), sums[:, -1], c.SCAN_REJECTED)
+            scores[:, y, x] = np.where((sums >= rejection_thresholds).all(axis=1), sums[:, -1], c.SCAN_REJECTED)
     return scores
 
 
@@ -156,16 +156,16 @@ def fuse_mask(leaves, corners, leaf_labels, labels, size):
     return sums
 
 
-def vote(leaves, centres, faceness, votes, ballots, size, shift):
+def vote(leaves, centres, faceness, votes, vote_windows, size, shift):
     maps, mass = (
-        np.zeros((*ballots.shape[:2], size, size), np.int32),
-        np.zeros((*ballots.shape[:2], 2), np.int32),
+        np.zeros((*vote_windows.shape[:2], size, size), np.int32),
+        np.zeros((*vote_windows.shape[:2], 2), np.int32),
     )
     for (face, _, site), leaf in np.ndenumerate(leaves):
         for point, x, y, weight in votes[leaf].tolist():
             if weight == 0:
                 break
-            left, top, longest_squared, gate = ballots[face, point].tolist()
+            left, top, longest_squared, gate = vote_windows[face, point].tolist()
             column = (int(centres[site, 0]) * 2**c.VOTE_BITS + x - left) // 2**shift
             row = (int(centres[site, 1]) * 2**c.VOTE_BITS + y - top) // 2**shift
             if x * x + y * y <= longest_squared and 0 <= column < size and 0 <= row < size:

@@ -11,7 +11,7 @@ from gpuforest.backend import get_backend
 from gpuforest.backend.cuda import CudaBackend
 from gpuforest.backend.cuda.source import joined_source
 from gpuforest.backend.cuda.startup import ensure_writable_cache
-from gpuforest.errors import DeviceError
+from gpuforest.core.errors import DeviceError
 from tests.harness.standin import cuda, functions
 
 

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from gpuforest.arrays import to_host
 from gpuforest.backend import constants, get_backend
 from gpuforest.backend.cuda.staging import Staging
+from gpuforest.core.arrays import to_host
 from tests.backend import cases, oracle
 from tests.harness.standin import StreamRace, timeline
 
@@ -80,19 +80,19 @@ def test_only_the_faces_pixels_are_sent_and_only_once(emulated_backend, windows,
     counts = emulated_backend.counts
     assert counts.bytes_to_device == pixels * channels + VIEW_BYTES * len(windows)
     assert (counts.uploads, counts.syncs) == (2, 0)
-    frames = np.stack([np.full(len(windows), 3), windows[:, 0] + 1j * windows[:, 1] - 2], 1).astype(np.complex64)
-    crops = emulated_backend.crop(views, emulated_backend.upload(frames), 3, 5, 3)
-    np.testing.assert_array_equal(crops.get(), oracle.crop(images, windows, frames, 3, 5, 3))
+    transforms = np.stack([np.full(len(windows), 3), windows[:, 0] + 1j * windows[:, 1] - 2], 1).astype(np.complex64)
+    crops = emulated_backend.crop(views, emulated_backend.upload(transforms), 3, 5, 3)
+    np.testing.assert_array_equal(crops.get(), oracle.crop(images, windows, transforms, 3, 5, 3))
 
 
 @pytest.mark.parametrize("key", [np.s_[:], np.s_[..., ::-1], np.s_[::-1, ::-1]])
 def test_a_stack_on_the_device_is_read_in_place(backend, key):
-    images, windows, frames, *shape = cases.crop(np.random.default_rng(0), faces=4)
+    images, windows, transforms, *shape = cases.crop(np.random.default_rng(0), faces=4)
     stack, index = np.stack([image[:70] for image in images[:2]]), np.array([1, 0, 0, 1])
     with backend.active():
         views = backend.view_stack(backend.upload(stack)[key], backend.upload(index), backend.upload(windows))
-        crops = to_host(backend.crop(views, backend.upload(frames), *shape))
-    np.testing.assert_array_equal(crops, oracle.crop(stack[key][index], windows, frames, *shape))
+        crops = to_host(backend.crop(views, backend.upload(transforms), *shape))
+    np.testing.assert_array_equal(crops, oracle.crop(stack[key][index], windows, transforms, *shape))
 
 
 def nested_sums(backend):

@@ -14,8 +14,10 @@ def test_the_luma_alone_equals_the_luma_of_a_colour_crop(seed, layout, height, w
     backend, rng = get_backend("cpu"), np.random.default_rng(seed)
     windows = np.sort(rng.integers(0, [50, 40], (8, 2, 2)), axis=1).reshape(8, 4)
     windows[:2] = [(0, 0, 49, 39), (49, 39, 49, 39)]
-    frames = np.c_[rng.choice([1e-4, 0.3, 1, 1.26, 1.99, 2], 8), np.zeros(8), rng.uniform(-30, 60, (8, 2))]
-    frames[2, 2:], frames[3, 2:] = frames[2, 2:].round(), rng.choice(WILD, 2)
+    transforms = np.c_[rng.choice([1e-4, 0.3, 1, 1.26, 1.99, 2], 8), np.zeros(8), rng.uniform(-30, 60, (8, 2))]
+    transforms[2, 2:], transforms[3, 2:] = transforms[2, 2:].round(), rng.choice(WILD, 2)
     views = backend.view_images([LAYOUTS[layout](noise(rng, 40, 50, 3))] * 8, windows)
-    grey, colour = (backend.crop(views, frames.astype(np.float32).view(np.complex64), height, width, n) for n in (1, 3))
+    grey, colour = (
+        backend.crop(views, transforms.astype(np.float32).view(np.complex64), height, width, n) for n in (1, 3)
+    )
     np.testing.assert_array_equal(grey[:, 0], colour[:, 0])

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from gpuforest.batch import work
 from gpuforest.batch.output import open_output
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
 from tests.fake_model import FakeModel
 
 EVERYTHING = ("--masks", "--overlays", "--format", "csv,coco,pts")

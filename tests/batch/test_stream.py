@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpuforest.batch import pipeline
-from gpuforest.batch.stream import stream
-from gpuforest.errors import InputError
+from gpuforest.core import threads
+from gpuforest.core.errors import InputError
 from gpuforest.io.images import write_image
+from gpuforest.streaming.stream import stream
 from tests.fake_model import FakeModel, scene
 
 FACE = scene((10, 10))
@@ -75,7 +75,7 @@ def test_boxes_must_match_the_images_and_earlier_results_are_not_lost(sets, reas
 
 
 def test_large_images_make_smaller_calls(monkeypatch, make_photos):
-    monkeypatch.setattr(pipeline, "pixel_budget", lambda _: 2 * FACE[..., 0].size)
+    monkeypatch.setattr(threads, "pixel_budget", lambda _: 2 * FACE[..., 0].size)
     make_photos("a.webp")  # Far fewer bytes than its pixels suggest.
     model = FakeModel()
     assert len(list(stream(model, ["a.webp"] * 4))) == 4

@@ -9,8 +9,8 @@ def greedy(found, apart, ratio, sure):
     kept = []
     for row in np.lexsort((-found.scores, found.image_index)):
         for other in kept:
-            small, large = np.sort(np.abs(found.poses[[row, other], 0]))
-            near = abs(found.poses[row, 1] - found.poses[other, 1]) < apart * large
+            small, large = np.sort(np.abs(found.similarities[[row, other], 0]))
+            near = abs(found.similarities[row, 1] - found.similarities[other, 1]) < apart * large
             same_image = found.image_index[row] == found.image_index[other]
             if same_image and near and large <= ratio * small and found.scores[row] <= sure:
                 break
@@ -24,13 +24,15 @@ def greedy(found, apart, ratio, sure):
 def test_duplicates_go_as_in_a_greedy_pass(seed, count, apart, ratio, sure):
     random = np.random.default_rng(seed)
     steps = np.exp(random.uniform(2, 5.5, count) + 1j * random.normal(0, 0.3, count))
-    poses = np.c_[steps, random.uniform(-100, 300, (count, 2)) @ [1, 1j]].astype(np.complex64)
-    found = Candidates(random.integers(3, size=count), poses, random.normal(size=count).astype(np.float32))
-    np.testing.assert_array_equal(found.distinct(apart, ratio, sure).poses, greedy(found, apart, ratio, sure).poses)
+    similarities = np.c_[steps, random.uniform(-100, 300, (count, 2)) @ [1, 1j]].astype(np.complex64)
+    found = Candidates(random.integers(3, size=count), similarities, random.normal(size=count).astype(np.float32))
+    np.testing.assert_array_equal(
+        found.distinct(apart, ratio, sure).similarities, greedy(found, apart, ratio, sure).similarities
+    )
 
 
 def test_a_crowd_cheek_to_cheek_is_kept_without_trying_every_pair():
     centres = (np.arange(300) + 1j * np.arange(300)[:, None]).ravel() * 28
-    poses = np.c_[np.full(2 * len(centres), 40), np.r_[centres + 3, centres]].astype(np.complex64)
-    found = Candidates(np.zeros(len(poses), np.int64), poses, np.repeat(np.float32([1, 2]), len(centres)))
-    np.testing.assert_array_equal(found.distinct(0.4).poses[:, 1], centres)
+    similarities = np.c_[np.full(2 * len(centres), 40), np.r_[centres + 3, centres]].astype(np.complex64)
+    found = Candidates(np.zeros(len(similarities), np.int64), similarities, np.repeat(np.float32([1, 2]), len(centres)))
+    np.testing.assert_array_equal(found.distinct(0.4).similarities[:, 1], centres)

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 import gpuforest
-from gpuforest.arrays import to_host
 from gpuforest.backend import get_backend
+from gpuforest.core.arrays import to_host
+from gpuforest.core.errors import InputError, ModelFileError
+from gpuforest.core.geometry import box_similarities
 from gpuforest.detect import bundled_detector, read_detector
-from gpuforest.errors import InputError, ModelFileError
-from gpuforest.geometry import box_poses
-from gpuforest.inputs import HostImages, StackedImages
+from gpuforest.io.inputs import HostImages, StackedImages
 from gpuforest.io.model_files import read_model_file, write_model_file
 from gpuforest.stages.files import PRETRAINED
 from tests.drawn_faces import drawn_batch
@@ -36,7 +36,7 @@ def frame(height, width, *faces):
 
 def assert_finds(boxes, *faces):
     assert len(boxes) == len(faces)
-    steps, centres = box_poses(boxes).T
+    steps, centres = box_similarities(boxes).T
     for size, x, y in faces:
         nearest = np.abs(centres - complex(x, y)).argmin()
         assert abs(centres[nearest] - complex(x, y)) < 0.25 * size

@@ -17,11 +17,11 @@ def pyramid_of(grey):
 @given(st.integers(40, 9000), st.integers(40, 9000), st.floats(8, 36))
 def test_every_place_and_size_has_a_window_near_it(height, width, smallest):
     found = levels(height, width, smallest, FACE, REACH)
-    sizes = np.array([level.frames[0, 0].real * FACE for level in found])
+    sizes = np.array([level.transforms[0, 0].real * FACE for level in found])
     wanted = np.geomspace(smallest, min(height, width), 50)
     assert np.abs(np.log(sizes / wanted[:, None])).min(axis=1).max() < 0.12
     for level in found:
-        step, origins = level.frames[0, 0].real, level.frames[:, 1]
+        step, origins = level.transforms[0, 0].real, level.transforms[:, 1]
         assert max(level.rows, level.columns) <= TILE_CELLS
         for firsts, cells, length in ((origins.real, level.columns, width), (origins.imag, level.rows, height)):
             centres = np.unique(firsts)[:, None] + step * (2 * np.arange(REACH, cells - REACH) + 0.5)
@@ -33,7 +33,7 @@ def test_every_place_and_size_has_a_window_near_it(height, width, smallest):
 def test_the_cells_to_scan_grow_no_faster_than_the_pixels():
     def cells_per_pixel(height, width):
         found = levels(height, width, 32.0, FACE, REACH)
-        return sum(len(level.frames) * level.rows * level.columns for level in found) / (height * width)
+        return sum(len(level.transforms) * level.rows * level.columns for level in found) / (height * width)
 
     assert cells_per_pixel(15_000, 20_000) <= cells_per_pixel(1500, 2000) <= cells_per_pixel(480, 640)
 

@@ -4,11 +4,11 @@ import cv2
 import numpy as np
 
 from gpuforest.backend import get_backend
+from gpuforest.core.geometry import box_similarities
 from gpuforest.detect import bundled_detector
-from gpuforest.geometry import box_poses
-from gpuforest.inputs import HostImages
 from gpuforest.io.datasets import read_dataset
 from gpuforest.io.images import read_image
+from gpuforest.io.inputs import HostImages
 
 
 def detect(images):
@@ -20,10 +20,10 @@ def test_a_crowd_of_covered_faces_is_found(shared_data):
     """Eight rows of eight faces, each 40 pixels wide in a square of 50."""
     tiles = []
     for sample in read_dataset(shared_data / "cofw/test68.json").samples[:64]:
-        side, centre = box_poses(sample.box[None])[0]
+        side, centre = box_similarities(sample.box[None])[0]
         square = cv2.getRectSubPix(read_image(sample.image), (round(1.25 * side.real),) * 2, (centre.real, centre.imag))
         tiles.append(cv2.resize(square, (50, 50), interpolation=cv2.INTER_AREA))
-    centres = box_poses(detect([np.vstack([np.hstack(tiles[row::8]) for row in range(8)])])[1])[:, 1]
+    centres = box_similarities(detect([np.vstack([np.hstack(tiles[row::8]) for row in range(8)])])[1])[:, 1]
     squares = {(int(centre.real // 50), int(centre.imag // 50)) for centre in centres}
     assert len(centres) == len(squares) >= 58
 

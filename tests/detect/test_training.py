@@ -6,23 +6,23 @@ import numpy as np
 import pytest
 
 import gpuforest
-from gpuforest.arrays import to_host
-from gpuforest.config import compose_settings
+from gpuforest.core.arrays import to_host
+from gpuforest.core.errors import InputError
+from gpuforest.core.geometry import box_similarities
 from gpuforest.detect import read_detector
 from gpuforest.detect.candidates import Candidates
 from gpuforest.detect.cascade import PLANES
-from gpuforest.detect.judges import SCREEN
-from gpuforest.errors import InputError
-from gpuforest.geometry import box_poses
-from gpuforest.inputs import HostImages
+from gpuforest.detect.verifiers import SCREEN
 from gpuforest.io.datasets import Background
+from gpuforest.io.inputs import HostImages
 from gpuforest.io.model_files import read_model_file
+from gpuforest.nets.weights import dequantise
+from gpuforest.training.config import compose_settings
 from gpuforest.training.detector import Recipe, train_detector
 from gpuforest.training.detector.boosting import SIDE, Booster
-from gpuforest.training.detector.judges import Source, train_judge
 from gpuforest.training.detector.pictures import make_portraits
+from gpuforest.training.detector.verifiers import Source, train_verifier
 from gpuforest.training.run import Sources, prepare_job
-from gpuforest.weights import dequantise
 from tests.drawn_faces import drawn_batch
 
 SMALL = Recipe(((4, 10), (12, 20)), windows=1500, portraits=(200, 300), scenes=30, steps=(120, 120), batches=(32, 16))
@@ -46,7 +46,7 @@ def test_a_detector_is_learnt_and_a_broken_run_resumes_to_the_same(job, small_mo
     assert "from the detector's boxes" in caplog.text
     images, truth, _, _ = drawn_batch(20)
     image_index, boxes = read_detector(tmp_path / "whole.npz", job.backend)(HostImages(job.backend, list(images)), 32)
-    misses = np.abs(box_poses(boxes)[:, 1] - box_poses(truth[image_index, 0])[:, 1])
+    misses = np.abs(box_similarities(boxes)[:, 1] - box_similarities(truth[image_index, 0])[:, 1])
     assert len(set(image_index[misses < 12])) >= 16
     assert len(boxes) <= 24
 
@@ -76,12 +76,17 @@ def test_a_network_trains_on_a_gpu_as_on_the_cpu(job, cuda_backend):
     def train(backend):
         on_device = replace(job, backend=backend)
         portraits = make_portraits(on_device, job.corpus.training[:4], "faces", plain=True)
-        found = Candidates(np.arange(4), portraits.poses, np.zeros(4, np.float32))
+        found = Candidates(np.arange(4), portraits.similarities, np.zeros(4, np.float32))
         faces, others = (
-            Source(portraits.pyramid, replace(found, poses=found.poses * np.float32([scale, 1])), np.ones(4), 2)
+            Source(
+                portraits.pyramid,
+                replace(found, similarities=found.similarities * np.float32([scale, 1])),
+                np.ones(4),
+                2,
+            )
             for scale in (1, 0.3)
         )
-        return dequantise(train_judge(on_device, SCREEN, portraits, faces, [others], steps=2))
+        return dequantise(train_verifier(on_device, SCREEN, portraits, faces, [others], steps=2))
 
     with cuda_backend.active():
         weights = train(cuda_backend)

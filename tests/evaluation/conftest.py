@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from bench import label_files as made
+from gpuforest.core.schemes import IBUG68
 from gpuforest.io.datasets import read_dataset
-from gpuforest.schemes import IBUG68
 
 
 @pytest.fixture

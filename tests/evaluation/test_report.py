@@ -10,9 +10,9 @@ import pytest
 import gpuforest
 from gpuforest.cli import main
 from gpuforest.cli.data_options import short_names
+from gpuforest.core.schemes import LFW10
 from gpuforest.evaluation import evaluate
 from gpuforest.evaluation.report import write_report
-from gpuforest.schemes import LFW10
 from tests.evaluation.fake_model import FakeModel
 
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
+from gpuforest.core.schemes import IBUG68, LFW10, Scheme
 from gpuforest.evaluation import evaluate
 from gpuforest.io.datasets import read_dataset
-from gpuforest.schemes import IBUG68, LFW10, Scheme
 from tests.evaluation.fake_model import FakeModel
 
 POINT_FIGURES = {"nme": 5, "failures": 0, "auc": 50, "nme_visible": 5, "nme_hidden": 5}

@@ -5,14 +5,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpuforest.arrays import to_host
 from gpuforest.backend import get_backend
-from gpuforest.config import compose_settings
+from gpuforest.core.arrays import to_host
 from gpuforest.forest.flat import LEAF, Trees
 from gpuforest.forest.growing import Grower, Patches
 from gpuforest.forest.labels import code_reads, two_classes
 from gpuforest.forest.leaves import leaf_labels, leaf_votes, share_labels
 from gpuforest.forest.scoring import best_splits
+from gpuforest.training.config import compose_settings
 
 SIDE = 24
 SETTINGS = replace(

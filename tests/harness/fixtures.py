@@ -9,7 +9,7 @@ import pytest
 
 from gpuforest.backend import get_backend
 from gpuforest.backend.cuda.startup import find_device
-from gpuforest.errors import DeviceError
+from gpuforest.core.errors import DeviceError
 from tests.harness import emulator, standin
 
 __all__ = ["backend", "cuda_backend", "emulated_backend", "gpu_backend", "standin_cupy"]

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
 from gpuforest.io.boxes import BoxFile
 
 

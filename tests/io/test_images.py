@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageFile
 
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
 from gpuforest.io.images import as_image, image_suffixes, read_image, write_image
 
 Y, X = np.mgrid[:48, :64]

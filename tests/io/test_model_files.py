@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gpuforest
-from gpuforest.errors import ModelFileError
+from gpuforest.core.errors import ModelFileError
 from gpuforest.io.model_files import read_model_file, write_model_file
 from tests.drawn_faces import drawn_batch
 

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gpuforest.core.schemes import IBUG68
 from gpuforest.io.results import EXPORTS
 from gpuforest.io.results.jsonl import encode_line, face_records
 from gpuforest.io.results.names import output_stem
-from gpuforest.schemes import IBUG68
 from tests.fake_model import FakeModel, scene
 
 FACES = FakeModel(noise=0.3).predict([scene((10, 20), (90, 30))])

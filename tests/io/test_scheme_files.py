@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
+from gpuforest.core.schemes import COFW29, Scheme
 from gpuforest.io.scheme_files import read_scheme
-from gpuforest.schemes import COFW29, Scheme
 
 
 def read(folder, text):

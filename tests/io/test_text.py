@@ -1,6 +1,6 @@
 import pytest
 
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
 from gpuforest.io.text import read_json, read_text
 
 

@@ -6,7 +6,7 @@ import av
 import numpy as np
 import pytest
 
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
 from gpuforest.io.video import VideoWriter, read_frames
 from tests.fake_model import scene
 

@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gpuforest.arrays import to_host
-from gpuforest.config import compose_settings
-from gpuforest.schemes import BUILT_IN, COFW29, IBUG68, Scheme
+from gpuforest.core.arrays import to_host
+from gpuforest.core.schemes import BUILT_IN, COFW29, IBUG68, Scheme
+from gpuforest.nets.array_layers import ArrayPrimitives
 from gpuforest.stages.glomface.hierarchy import GROUP, NEIGHBOURHOOD, REGION, part_levels
 from gpuforest.stages.glomface.network import Network
-from gpuforest.stages.layers import ArrayPrimitives
+from gpuforest.training.config import compose_settings
 from gpuforest.training.run import Sources, prepare_job
 from tests.drawn_faces import drawn_batch
 from tests.small_models import SMALL
@@ -24,7 +24,7 @@ def mean_of(scheme):
 
 def torch_network(settings, scheme):
     torch = pytest.importorskip("torch")
-    from gpuforest.training.glomface_layers import TorchPrimitives
+    from gpuforest.nets.torch_layers import TorchPrimitives
 
     ops = TorchPrimitives(torch.device("cpu"), np.random.default_rng(0))
     return torch, ops, Network(settings, scheme, mean_of(scheme), ops)

@@ -6,14 +6,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from gpuforest.config import compose_settings
-from gpuforest.errors import InputError
-from gpuforest.geometry import Crop
+from gpuforest.core.errors import InputError
+from gpuforest.core.geometry import Crop
+from gpuforest.core.schemes import LFW10, Scheme
 from gpuforest.io.datasets import read_dataset
-from gpuforest.schemes import LFW10, Scheme
 from gpuforest.training.augmentation import Augmenter, compose, jitter
+from gpuforest.training.config import compose_settings
 from gpuforest.training.corpus import draw, leading_scheme, load_corpus
-from gpuforest.training.job import poses_of
+from gpuforest.training.job import similarities_of
 from gpuforest.training.occluders import read_cut_outs
 
 SETTINGS = compose_settings()
@@ -33,7 +33,7 @@ def corpus(dataset):
 
 def augmented(corpus, faces, augment, seed=0, cut_outs=None):
     random = np.random.default_rng(seed)
-    views = compose(poses_of(faces), jitter(random, len(faces), 0.05, 0.1, 20))
+    views = compose(similarities_of(faces), jitter(random, len(faces), 0.05, 0.1, 20))
     return Augmenter(corpus, augment, cut_outs or {}).examples(faces, CROP, views, random)
 
 
@@ -53,7 +53,7 @@ def test_points_masks_and_sides_follow_the_picture(corpus, seed):
         seen = colours_at(examples.masks, middles) > 250
         assert seen.mean() > 0.6
         assert np.abs(colours_at(examples.images, middles)[seen] - colour).max() < 45
-    assert (((examples.points[:, 7] - examples.points[:, 0]) / examples.poses[:, 0]).real > 0.4).all()
+    assert (((examples.points[:, 7] - examples.points[:, 0]) / examples.similarities[:, 0]).real > 0.4).all()
 
 
 def test_mirroring_swaps_the_flags_with_their_points(corpus):
@@ -90,8 +90,8 @@ def test_another_scheme_teaches_the_points_whose_names_it_shares(dataset):
     assert leading_scheme([sparse, dataset]) == dataset.scheme
     both = load_corpus([sparse, dataset], LFW10, replace(SETTINGS.data, validation=0), 0).training
     for partial, whole in zip(both[:80], both[80:], strict=True):
-        assert np.flatnonzero(partial.trust).tolist() == sorted(kept)
-        guessed, true = ((face.points - face.points[0]) / abs(whole.pose[0]) for face in (partial, whole))
+        assert np.flatnonzero(partial.label_weights).tolist() == sorted(kept)
+        guessed, true = ((face.points - face.points[0]) / abs(whole.similarity[0]) for face in (partial, whole))
         assert np.abs(guessed - true).max() < 0.02
     with pytest.raises(InputError, match="shares fewer than 3 point names"):
         load_corpus([replace(sparse, scheme=Scheme("other", tuple("abcd"))), dataset], LFW10, SETTINGS.data, 0)
@@ -110,7 +110,9 @@ def test_held_out_photos_are_not_trained_on_and_masks_can_be_withheld(dataset):
 @settings(derandomize=True, max_examples=30, deadline=None)
 @given(st.lists(st.integers(0, 9), min_size=1, max_size=12).filter(any), st.integers(1, 200))
 def test_faces_are_drawn_as_often_as_their_chances_say(weights, count):
-    chances = np.array(weights) / sum(weights)
-    drawn = np.bincount(draw(range(len(weights)), count, chances, np.random.default_rng(count)), minlength=len(weights))
-    assert np.abs(drawn - count * chances).max() <= 1
-    assert not drawn[chances == 0].any()
+    probabilities = np.array(weights) / sum(weights)
+    drawn = np.bincount(
+        draw(range(len(weights)), count, probabilities, np.random.default_rng(count)), minlength=len(weights)
+    )
+    assert np.abs(drawn - count * probabilities).max() <= 1
+    assert not drawn[probabilities == 0].any()

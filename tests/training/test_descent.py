@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from gpuforest.backend import get_backend
-from gpuforest.config import compose_settings
+from gpuforest.nets.array_layers import ArrayPrimitives, point_network
+from gpuforest.nets.weights import dequantise
 from gpuforest.stages.context import context_network
-from gpuforest.stages.layers import ArrayPrimitives, point_network
 from gpuforest.stages.visibility import score_network, visibility_network
+from gpuforest.training.config import compose_settings
 from gpuforest.training.descent import Learner, descend
 from gpuforest.training.visibility import platt
-from gpuforest.weights import dequantise
 
 CPU = get_backend("cpu")
 EXTRA = np.random.default_rng(5).normal(size=(3, 2)).astype(np.float32)

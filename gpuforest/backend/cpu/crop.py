@@ -38,8 +38,8 @@ def _read_corners(
 ) -> None:
     """The four pixels around each place moved by x, y, each as three bytes in the order of memory, and its shares."""
     row_step, pixel_step = view[c.VIEW_ROW_STEP], view[c.VIEW_PIXEL_STEP]
-    left, right = view[c.VIEW_LEFT] << c.FRAME_BITS, view[c.VIEW_RIGHT] << c.FRAME_BITS
-    top, bottom = view[c.VIEW_TOP] << c.FRAME_BITS, view[c.VIEW_BOTTOM] << c.FRAME_BITS
+    left, right = view[c.VIEW_LEFT] << c.TRANSFORM_BITS, view[c.VIEW_RIGHT] << c.TRANSFORM_BITS
+    top, bottom = view[c.VIEW_TOP] << c.TRANSFORM_BITS, view[c.VIEW_BOTTOM] << c.TRANSFORM_BITS
     channel_step = abs(view[c.VIEW_CHANNEL_STEP])
     origin = view[c.VIEW_ADDRESS] + 2 * min(view[c.VIEW_CHANNEL_STEP], 0)
     # Where one word holds two neighbouring pixels, it is read whole, but never past the row's last byte.
@@ -48,12 +48,12 @@ def _read_corners(
     xy, rows, pixels, blend = flat(places), flat(words), flat(corners), flat(shares)
     for at in range(count):
         column, row = min(max(xy[at] + x, left), right), min(max(xy[BLOCK + at] + y, top), bottom)
-        along = (column >> c.FRAME_BITS) * pixel_step
+        along = (column >> c.TRANSFORM_BITS) * pixel_step
         early = max(along - last_word, 0) if packed else 0
-        down = (row >> c.FRAME_BITS - c.BLEND_BITS) & (ONE - 1)
-        blend[at], blend[BLOCK + at] = (column >> c.FRAME_BITS - c.BLEND_BITS) & (ONE - 1), down
+        down = (row >> c.TRANSFORM_BITS - c.BLEND_BITS) & (ONE - 1)
+        blend[at], blend[BLOCK + at] = (column >> c.TRANSFORM_BITS - c.BLEND_BITS) & (ONE - 1), down
         # The two rows' addresses, and then their words. A neighbour of weight 0 may lie outside the window.
-        rows[at] = upper = origin + (row >> c.FRAME_BITS) * row_step + along - early
+        rows[at] = upper = origin + (row >> c.TRANSFORM_BITS) * row_step + along - early
         rows[BLOCK + at], rows[2 * BLOCK + at] = upper + (row_step if down else 0), 8 * early
     if packed:
         for at in range(count):
@@ -99,7 +99,7 @@ def _add_blends(count: int, corners: np.ndarray, shares: np.ndarray, sums: np.nd
 
 
 @kernel
-def crop(views: np.ndarray, frames: np.ndarray, crops: np.ndarray) -> None:
+def crop(views: np.ndarray, transforms: np.ndarray, crops: np.ndarray) -> None:
     channels, height, width = crops.shape[1:]
     area, block_of = height * width, np.arange(width + BLOCK)
     columns, rows = block_of % max(width, 1), block_of // max(width, 1)
@@ -108,18 +108,21 @@ def crop(views: np.ndarray, frames: np.ndarray, crops: np.ndarray) -> None:
     for face in range(len(crops)):
         view, out = views[face], flat(crops[face])
         red, green, blue = (sums[2], sums[1], sums[0]) if view[c.VIEW_CHANNEL_STEP] < 0 else (sums[0], sums[1], sums[2])
-        cosine, sine = fixed_point(frames[face, 0], c.FRAME_BITS), fixed_point(frames[face, 1], c.FRAME_BITS)
-        x0, y0 = fixed_point(frames[face, 2], c.FRAME_BITS), fixed_point(frames[face, 3], c.FRAME_BITS)
+        cosine, sine = (
+            fixed_point(transforms[face, 0], c.TRANSFORM_BITS),
+            fixed_point(transforms[face, 1], c.TRANSFORM_BITS),
+        )
+        x0, y0 = fixed_point(transforms[face, 2], c.TRANSFORM_BITS), fixed_point(transforms[face, 3], c.TRANSFORM_BITS)
         step = max(abs(cosine), abs(sine))
-        taps = 1 + (step > c.TWO_TAPS_STEP << c.FRAME_BITS) + (step > c.THREE_TAPS_STEP << c.FRAME_BITS)
+        taps = 1 + (step > c.TWO_TAPS_STEP << c.TRANSFORM_BITS) + (step > c.THREE_TAPS_STEP << c.TRANSFORM_BITS)
         if channels == taps == 1 and sine == 0 and cosine > 0 and area > 0 and can_resize(view):
             resize(view, cosine, x0, y0, crops[face, 0])
             continue
         share = i32(4096 // (taps * taps))
-        reach = step * max(width, height) >> c.FRAME_BITS + 1
+        reach = step * max(width, height) >> c.TRANSFORM_BITS + 1
         if reach < WARM_REACH and 0 < view[c.VIEW_PIXEL_STEP] <= 4:
             x, y = x0 + (cosine * width - sine * height) // 2, y0 + (sine * width + cosine * height) // 2
-            _warm(view, x >> c.FRAME_BITS, y >> c.FRAME_BITS, reach)
+            _warm(view, x >> c.TRANSFORM_BITS, y >> c.TRANSFORM_BITS, reach)
         for first in range(0, area, BLOCK):
             count, top = min(BLOCK, area - first), first // width
             across, down = flat(columns[first % width :]), flat(rows[first % width :])

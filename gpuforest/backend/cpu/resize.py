@@ -50,21 +50,24 @@ def _blend_rows(upper: int, lower: int, down: int, grey: bool, count: int, line:
 
 @kernel
 def resize(view: np.ndarray, step: int, x0: int, y0: int, luma: np.ndarray) -> None:
-    """`step` is positive. It and the origin have FRAME_BITS."""
+    """`step` is positive. It and the origin have TRANSFORM_BITS."""
     height, width = luma.shape
-    left, right = view[c.VIEW_LEFT] << c.FRAME_BITS, view[c.VIEW_RIGHT] << c.FRAME_BITS
-    first = min(max(x0, left), right) >> c.FRAME_BITS
+    left, right = view[c.VIEW_LEFT] << c.TRANSFORM_BITS, view[c.VIEW_RIGHT] << c.TRANSFORM_BITS
+    first = min(max(x0, left), right) >> c.TRANSFORM_BITS
     places, across, pairs = np.empty(width, np.uint32), np.empty(width, i32), np.empty(width, np.uint32)
     for column in range(width):
         x = min(max(x0 + step * column, left), right)
-        places[column], across[column] = (x >> c.FRAME_BITS) - first, (x >> c.FRAME_BITS - c.BLEND_BITS) & (ONE - 1)
+        places[column], across[column] = (
+            (x >> c.TRANSFORM_BITS) - first,
+            (x >> c.TRANSFORM_BITS - c.BLEND_BITS) & (ONE - 1),
+        )
     count = min(np.int64(places[-1]) + 2, view[c.VIEW_RIGHT] + 1 - first)
     line = np.zeros(count + 3, u16)  # A word read at the last pixel ends inside.
     start = view[c.VIEW_ADDRESS] + 2 * min(view[c.VIEW_CHANNEL_STEP], 0) + first * view[c.VIEW_PIXEL_STEP]
     for row in range(height):
-        y = min(max(y0 + step * row, view[c.VIEW_TOP] << c.FRAME_BITS), view[c.VIEW_BOTTOM] << c.FRAME_BITS)
-        down = (y >> c.FRAME_BITS - c.BLEND_BITS) & (ONE - 1)
-        upper = start + (y >> c.FRAME_BITS) * view[c.VIEW_ROW_STEP]
+        y = min(max(y0 + step * row, view[c.VIEW_TOP] << c.TRANSFORM_BITS), view[c.VIEW_BOTTOM] << c.TRANSFORM_BITS)
+        down = (y >> c.TRANSFORM_BITS - c.BLEND_BITS) & (ONE - 1)
+        upper = start + (y >> c.TRANSFORM_BITS) * view[c.VIEW_ROW_STEP]
         _blend_rows(upper, upper + view[c.VIEW_ROW_STEP] * (down > 0), down, view[c.VIEW_PIXEL_STEP] == 1, count, line)
         blended, out = line.ctypes.data, flat(luma[row])
         for column in range(width):

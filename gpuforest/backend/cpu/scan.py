@@ -65,7 +65,7 @@ def _scan_runs(
     end: int,
     nodes: np.ndarray,
     values: np.ndarray,
-    floors: np.ndarray,
+    rejection_thresholds: np.ndarray,
     run: np.ndarray,
     scores: np.ndarray,
 ) -> None:
@@ -77,8 +77,8 @@ def _scan_runs(
         skipped, count = start - site, min(LANES, end - site)
         for lane in range(LANES):
             sums[lane] = out[site + lane] if skipped <= lane < count else c.SCAN_REJECTED
-        for tree in range(len(floors)):
-            if not _add_tree(pixels, site, flat(nodes), flat(values), tree, flat(floors)[tree], sums):  # type: ignore[call-arg]
+        for tree in range(len(rejection_thresholds)):
+            if not _add_tree(pixels, site, flat(nodes), flat(values), tree, flat(rejection_thresholds)[tree], sums):  # type: ignore[call-arg]
                 break
         for lane in range(skipped, count):
             out[site + lane] = sums[lane]
@@ -86,7 +86,12 @@ def _scan_runs(
 
 @kernel
 def scan(
-    planes: np.ndarray, reach: int, nodes: np.ndarray, values: np.ndarray, floors: np.ndarray, scores: np.ndarray
+    planes: np.ndarray,
+    reach: int,
+    nodes: np.ndarray,
+    values: np.ndarray,
+    rejection_thresholds: np.ndarray,
+    scores: np.ndarray,
 ) -> None:
     height, width = scores.shape[1:]
     first, end = reach * width + reach, (height - reach) * width - reach
@@ -97,4 +102,4 @@ def scan(
         stack = planes[image].reshape(-1)
         if end - first < LANES:  # The one run would read past the planes.
             stack = np.concatenate((stack, np.zeros(LANES, np.uint8)))
-        _scan_runs(stack, first, end, nodes, values, floors, run, scores[image])
+        _scan_runs(stack, first, end, nodes, values, rejection_thresholds, run, scores[image])

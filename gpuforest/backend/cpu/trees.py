@@ -63,14 +63,14 @@ def vote(
     centres: np.ndarray,
     faceness: np.ndarray,
     votes: np.ndarray,
-    ballots: np.ndarray,
+    vote_windows: np.ndarray,
     shift: int,
     maps: np.ndarray,
     mass: np.ndarray,
 ) -> None:
     size, each, table = maps.shape[2], votes.shape[1], flat(votes)
     for face in range(len(leaves)):
-        rules, cells, totals = flat(ballots[face]), flat(maps[face]), flat(mass[face])
+        rules, cells, totals = flat(vote_windows[face]), flat(maps[face]), flat(mass[face])
         for tree in range(leaves.shape[1]):
             for site in range(len(centres)):
                 first = 4 * each * leaves[face, tree, site]

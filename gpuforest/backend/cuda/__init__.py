@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.arrays import Array
 from gpuforest.backend import constants
 from gpuforest.backend.base import Backend, Item, Result, Views
 from gpuforest.backend.cuda.kernels import CudaKernels
@@ -17,7 +16,8 @@ from gpuforest.backend.cuda.source import joined_source
 from gpuforest.backend.cuda.staging import Staging
 from gpuforest.backend.cuda.startup import compile_notice, failing_as, find_device
 from gpuforest.backend.cuda.streams import Streams
-from gpuforest.errors import DeviceError
+from gpuforest.core.arrays import Array
+from gpuforest.core.errors import DeviceError
 
 
 class CudaBackend(Backend):

@@ -5,14 +5,14 @@ struct Colour {
     int red, green, blue;
 };
 
-// Add the bilinear read at x, y, which have FRAME_BITS. Its weights total BLEND_ONE squared.
+// Add the bilinear read at x, y, which have TRANSFORM_BITS. Its weights total BLEND_ONE squared.
 __device__ inline void add_tap(const i64* __restrict__ view, i64 x, i64 y, Colour& sum) {
-    x = clamp(x, view[VIEW_LEFT] << FRAME_BITS, view[VIEW_RIGHT] << FRAME_BITS);
-    y = clamp(y, view[VIEW_TOP] << FRAME_BITS, view[VIEW_BOTTOM] << FRAME_BITS);
-    const int across = int(x >> (FRAME_BITS - BLEND_BITS)) & (BLEND_ONE - 1);
-    const int down = int(y >> (FRAME_BITS - BLEND_BITS)) & (BLEND_ONE - 1);
+    x = clamp(x, view[VIEW_LEFT] << TRANSFORM_BITS, view[VIEW_RIGHT] << TRANSFORM_BITS);
+    y = clamp(y, view[VIEW_TOP] << TRANSFORM_BITS, view[VIEW_BOTTOM] << TRANSFORM_BITS);
+    const int across = int(x >> (TRANSFORM_BITS - BLEND_BITS)) & (BLEND_ONE - 1);
+    const int down = int(y >> (TRANSFORM_BITS - BLEND_BITS)) & (BLEND_ONE - 1);
     const i64 row_step = view[VIEW_ROW_STEP], pixel_step = view[VIEW_PIXEL_STEP];
-    const i64 address = view[VIEW_ADDRESS] + (y >> FRAME_BITS) * row_step + (x >> FRAME_BITS) * pixel_step;
+    const i64 address = view[VIEW_ADDRESS] + (y >> TRANSFORM_BITS) * row_step + (x >> TRANSFORM_BITS) * pixel_step;
     // A neighbour of weight 0 may lie outside the window.
     const i64 beside = across ? pixel_step : 0, below = down ? row_step : 0;
     const auto blend = [&](int channel) {
@@ -30,7 +30,7 @@ __device__ inline void add_tap(const i64* __restrict__ view, i64 x, i64 y, Colou
 __device__ inline int tap_offset(int tap, int taps) { return (2 * tap + 1) * 128 / taps - 128; }
 
 extern "C" __global__ void __launch_bounds__(THREADS) crop(
-    i64 first_block, const i64* __restrict__ views, const float* __restrict__ frames, int channels,
+    i64 first_block, const i64* __restrict__ views, const float* __restrict__ transforms, int channels,
     int height, int width, u8* __restrict__ crops
 ) {
     const i64 area = i64(height) * width;
@@ -39,12 +39,12 @@ extern "C" __global__ void __launch_bounds__(THREADS) crop(
     if (pixel >= area) return;
     const auto [row, column] = part_of(pixel, width);
 
-    const float* frame = frames + 4 * face;
-    const i64 cosine = fixed_point(frame[0], FRAME_BITS), sine = fixed_point(frame[1], FRAME_BITS);
-    const i64 x = fixed_point(frame[2], FRAME_BITS) + cosine * column;
-    const i64 y = fixed_point(frame[3], FRAME_BITS) + sine * column;
+    const float* transform = transforms + 4 * face;
+    const i64 cosine = fixed_point(transform[0], TRANSFORM_BITS), sine = fixed_point(transform[1], TRANSFORM_BITS);
+    const i64 x = fixed_point(transform[2], TRANSFORM_BITS) + cosine * column;
+    const i64 y = fixed_point(transform[3], TRANSFORM_BITS) + sine * column;
     const i64 step = max(llabs(cosine), llabs(sine));
-    const int taps = 1 + (step > TWO_TAPS_STEP << FRAME_BITS) + (step > THREE_TAPS_STEP << FRAME_BITS);
+    const int taps = 1 + (step > TWO_TAPS_STEP << TRANSFORM_BITS) + (step > THREE_TAPS_STEP << TRANSFORM_BITS);
 
     Colour sum = {0, 0, 0};
 #pragma unroll 1

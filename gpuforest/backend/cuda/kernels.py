@@ -1,6 +1,5 @@
 """Each kernel's grid and arguments, from the shapes of its arrays. `Backend` says what they compute."""
 
-from gpuforest.arrays import Array
 from gpuforest.backend import constants
 from gpuforest.backend.cuda.launcher import Launcher
 from gpuforest.backend.cuda.layout import (
@@ -11,6 +10,7 @@ from gpuforest.backend.cuda.layout import (
     GRADIENT_TILE,
     THREADS,
 )
+from gpuforest.core.arrays import Array
 
 WARP = 32
 
@@ -38,9 +38,9 @@ class CudaKernels:
         """Among how many blocks to deal a band's work: one, unless that leaves the device idle."""
         return min(_blocks(self._enough_blocks, max(bands, 1)), _blocks(work, per_block))
 
-    def crop(self, views: Array, frames: Array, crops: Array) -> None:
+    def crop(self, views: Array, transforms: Array, crops: Array) -> None:
         faces, channels, height, width = crops.shape
-        self._launch("crop", faces * _blocks(height * width), views, frames, channels, height, width, crops)
+        self._launch("crop", faces * _blocks(height * width), views, transforms, channels, height, width, crops)
 
     def gradient_planes(self, crops: Array, planes: Array) -> None:
         faces, channels, height, width = crops.shape
@@ -83,8 +83,20 @@ class CudaKernels:
     def traverse(self, planes: Array, sites: Array, roots: Array, nodes: Array, leaves: Array) -> None:
         self._per_element("traverse", leaves, planes, planes.shape[1], sites, len(sites), roots, roots.size, nodes)
 
-    def scan(self, planes: Array, reach: int, nodes: Array, values: Array, floors: Array, scores: Array) -> None:
-        self._per_element("scan", scores, planes, *planes.shape[1:], reach, nodes, values, floors, len(floors))
+    def scan(
+        self, planes: Array, reach: int, nodes: Array, values: Array, rejection_thresholds: Array, scores: Array
+    ) -> None:
+        self._per_element(
+            "scan",
+            scores,
+            planes,
+            *planes.shape[1:],
+            reach,
+            nodes,
+            values,
+            rejection_thresholds,
+            len(rejection_thresholds),
+        )
 
     def fuse_mask(self, leaves: Array, corners: Array, leaf_labels: Array, labels: Array, sums: Array) -> None:
         faces, trees, sites = leaves.shape
@@ -100,7 +112,7 @@ class CudaKernels:
         centres: Array,
         faceness: Array,
         votes: Array,
-        ballots: Array,
+        vote_windows: Array,
         shift: int,
         maps: Array,
         mass: Array,
@@ -112,7 +124,7 @@ class CudaKernels:
         bands = faces * _blocks(points * area, band_cells)
         shares = self._shares(bands, trees * sites, BAND_THREADS)
         voters = leaves, trees, sites, centres, faceness, votes, votes.shape[1]
-        self._launch("vote", bands * shares, *voters, ballots, points, size, shift, band_cells, shares, maps, mass)
+        self._launch("vote", bands * shares, *voters, vote_windows, points, size, shift, band_cells, shares, maps, mass)
 
     def find_modes(self, maps: Array, priors: Array, bandwidths: Array, falloff: Array, modes: Array) -> None:
         faces, points, size, _ = maps.shape

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gpuforest.arrays import to_host
 from gpuforest.backend.base import Backend
 from gpuforest.backend.constants import LEAF_THRESHOLD
-from gpuforest.errors import DeviceError
+from gpuforest.core.arrays import to_host
+from gpuforest.core.errors import DeviceError
 
 
 def self_check(backend: Backend) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.arrays import Array
+from gpuforest.core.arrays import Array
 
 RING_BYTES = 64 << 20
 ALIGNMENT = 256

@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from gpuforest.errors import DeviceError
+from gpuforest.core.errors import DeviceError
 
 logger = logging.getLogger(__name__)
 

@@ -29,7 +29,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) traverse(
 // A cascade: one thread takes one site from tree to tree, until its sum falls under a floor.
 extern "C" __global__ void __launch_bounds__(THREADS) scan(
     i64 first_block, const u8* __restrict__ planes, int plane_count, int height, int width, int reach,
-    const int4* __restrict__ nodes, const int* __restrict__ values, const int* __restrict__ floors, int trees,
+    const int4* __restrict__ nodes, const int* __restrict__ values, const int* __restrict__ rejection_thresholds, int trees,
     i64 total, short* __restrict__ scores
 ) {
     constexpr int TREE_NODES = (2 << SCAN_DEPTH) - 1;
@@ -42,7 +42,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) scan(
     int sum = 0;
     for (int tree = 0; alive && tree < trees; ++tree) {
         sum += values[leaf_reached(at, nodes, tree * TREE_NODES)];
-        alive = sum >= floors[tree];
+        alive = sum >= rejection_thresholds[tree];
     }
     scores[element] = short(alive ? sum : SCAN_REJECTED);
 }

@@ -8,7 +8,7 @@ static_assert(VOTE_POINT == 0 && VOTE_X == 1 && VOTE_Y == 2 && VOTE_WEIGHT == 3,
 extern "C" __global__ void __launch_bounds__(BAND_THREADS) vote(
     i64 first_block, const int* __restrict__ leaves, int trees, int site_count,
     const int* __restrict__ centres, const u8* __restrict__ faceness, const short4* __restrict__ votes,
-    int votes_per_leaf, const int4* __restrict__ ballots, int point_count, int size, int shift,
+    int votes_per_leaf, const int4* __restrict__ vote_windows, int point_count, int size, int shift,
     int band_cells, int shares, int* __restrict__ maps, int* __restrict__ mass
 ) {
     __shared__ int cells[BAND_CELLS];
@@ -23,7 +23,7 @@ extern "C" __global__ void __launch_bounds__(BAND_THREADS) vote(
     clear_sums(cells, band.length);
     clear_sums(masses, 2 * points);
 #pragma unroll 1
-    for (int slot = threadIdx.x; slot < points; slot += BAND_THREADS) rules[slot] = ballots[first_map + slot];
+    for (int slot = threadIdx.x; slot < points; slot += BAND_THREADS) rules[slot] = vote_windows[first_map + slot];
     __syncthreads();
 
     for (int walk = band.share * BAND_THREADS + threadIdx.x; walk < walks; walk += shares * BAND_THREADS) {

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from gpuforest.core.schemes import COFW29, LFW10, Scheme
 from gpuforest.io.datasets.samples import Sample
-from gpuforest.schemes import COFW29, LFW10, Scheme
 
 # These points stop short of the face's edge. A square from brow to chin and cheek to cheek is this
 # many times the longer side of their bounds, and its centre is lower by this share of that side.

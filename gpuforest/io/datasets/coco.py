@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
 from gpuforest.io.datasets.coco_masks import read_segmentation
 from gpuforest.io.datasets.labels import NO_BOX, Labels, as_points, corners, numbers, stated_size
 from gpuforest.io.datasets.photo_paths import folder_above, locate_photos

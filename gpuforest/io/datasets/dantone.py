@@ -1,6 +1,6 @@
 """Dantone's list of LFW points.
 
-A line has the photo's name, the box as left, top, width and height, the head pose, the number of points,
+A line has the photo's name, the box as left, top, width and height, the head similarity, the number of points,
 and the points, which are measured from the box's corner.
 """
 
@@ -23,7 +23,7 @@ def _parse(line: str) -> Face:
     values = numbers(parts[2].split(), "the box and the points")
     if len(values) < 6 or len(values) != 6 + 2 * values[5]:
         raise ValueError(
-            f"the line has {len(values)} numbers; expected 4 for the box, the pose, "
+            f"the line has {len(values)} numbers; expected 4 for the box, the similarity, "
             "the number of points, and x and y for each"
         )
     return parts[1], corners(values[:4]), as_points(values[6:].reshape(-1, 2) + values[:2])

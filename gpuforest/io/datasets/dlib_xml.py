@@ -7,7 +7,7 @@ from xml.parsers import expat
 
 import numpy as np
 
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
 from gpuforest.io.datasets.labels import MAX_POINTS, Labels, as_points, corners, numbers, stated_size
 from gpuforest.io.datasets.photo_paths import locate_photos
 from gpuforest.io.datasets.samples import Background, Sample

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
 from gpuforest.io.datasets.samples import Sample
 
 

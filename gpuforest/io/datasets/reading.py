@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
+from gpuforest.core.schemes import Scheme
 from gpuforest.io.datasets import dantone, wflw
 from gpuforest.io.datasets.boxes import with_boxes
 from gpuforest.io.datasets.coco import read_coco
@@ -19,7 +20,6 @@ from gpuforest.io.datasets.pts import read_pts, visible_files
 from gpuforest.io.datasets.samples import Dataset, Problem, Sample, list_problems
 from gpuforest.io.datasets.scheme_choice import infer_scheme, order_for
 from gpuforest.io.datasets.shapes import shapes_of
-from gpuforest.schemes import Scheme
 
 AnyPath = str | PathLike[str]
 _FORMATS = "COCO keypoints (.json), dlib's .xml, a WFLW or Dantone list (.txt), or a folder of .pts files"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gpuforest.schemes import Scheme
+from gpuforest.core.schemes import Scheme
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
+from gpuforest.core.schemes import BUILT_IN, Indices, Scheme
 from gpuforest.io.datasets.shapes import mean_shape, mirror_fits, misfit
-from gpuforest.schemes import BUILT_IN, Indices, Scheme
 
 _log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpuforest.arrays import as_complex
+from gpuforest.core.arrays import as_complex
 from gpuforest.io.datasets.samples import Sample
 
 _ENOUGH_FOR_A_MEAN = 2000

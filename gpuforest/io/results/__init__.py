@@ -4,10 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from gpuforest.core.schemes import Scheme
 from gpuforest.io.results.coco import write_coco
 from gpuforest.io.results.csv import write_csv
 from gpuforest.io.results.pts import write_pts
-from gpuforest.schemes import Scheme
 
 
 class Export(NamedTuple):

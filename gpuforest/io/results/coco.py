@@ -8,9 +8,9 @@ from typing import BinaryIO
 
 import orjson
 
+from gpuforest.core.schemes import Scheme
 from gpuforest.io.atomic import atomic_write
 from gpuforest.io.results.jsonl import Record, encode_json, read_records
-from gpuforest.schemes import Scheme
 
 _HIDDEN, _VISIBLE = 1, 2
 
@@ -51,8 +51,10 @@ def _annotations(results: Path) -> Iterator[Record]:
             x0, y0, x1, y1 = face["box"]
             width, height = round(x1 - x0, 2), round(y1 - y0, 2)
             keypoints: list[float] = []
-            for (x, y), chance in zip(face["points"], face["visibility"] or [1] * len(face["points"]), strict=True):
-                keypoints += (x, y, _VISIBLE if chance >= 0.5 else _HIDDEN)
+            for (x, y), probability in zip(
+                face["points"], face["visibility"] or [1] * len(face["points"]), strict=True
+            ):
+                keypoints += (x, y, _VISIBLE if probability >= 0.5 else _HIDDEN)
             yield {
                 "id": next(ids),
                 "image_id": image_id,

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import orjson
 
+from gpuforest.core.schemes import Scheme
 from gpuforest.io.atomic import atomic_write
 from gpuforest.io.results.jsonl import Record, read_records
-from gpuforest.schemes import Scheme
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _OF_IMAGE = ("frame", "time", "width", "height")

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import orjson
 
-from gpuforest.errors import InputError
-from gpuforest.faces import Faces
+from gpuforest.core.errors import InputError
+from gpuforest.core.faces import Faces
 
 Record = dict[str, Any]
 

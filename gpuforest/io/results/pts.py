@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from gpuforest.core.schemes import Scheme
 from gpuforest.io.results.jsonl import read_records
 from gpuforest.io.results.names import output_stem
-from gpuforest.schemes import Scheme
 
 
 def write_pts(results: Path, scheme: Scheme, folder: Path) -> None:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from gpuforest.arrays import Array, as_complex
-from gpuforest.geometry import place
-from gpuforest.settings import GlomfaceSettings
+from gpuforest.core.arrays import Array, as_complex
+from gpuforest.core.geometry import to_image
+from gpuforest.core.settings import GlomfaceSettings
+from gpuforest.nets.array_layers import ArrayPrimitives
 from gpuforest.stages.base import FaceBatch, Mask, Stage
 from gpuforest.stages.glomface.network import TRUNK_STRIDE, Network
-from gpuforest.stages.layers import ArrayPrimitives
 
 AGREEMENT = 0.05  # In face units.
 
@@ -21,8 +21,8 @@ class Glomface(Stage):
             self.settings, self.scheme, self.mean_shape, ArrayPrimitives(self.backend, self.weights())
         )
         crop = self.network.crop
-        self.framer, self.mask_framer = (
-            self.backend.upload(view.framer()) for view in (crop, crop.shrunk(TRUNK_STRIDE))
+        self.crop_matrix, self.mask_matrix = (
+            self.backend.upload(view.matrix()) for view in (crop, crop.shrunk(TRUNK_STRIDE))
         )
         self.face_bytes = 140 * crop.size**2 if self.settings.trunk else len(self.scheme) << 21
 
@@ -34,16 +34,18 @@ class Glomface(Stage):
         return pixels
 
     def apply(self, faces: FaceBatch) -> None:
-        xp, size, poses = self.xp, self.settings.size, faces.poses
-        crops = self.backend.crop(faces.views, poses @ self.framer, size, size, 3)
+        xp, size, similarities = self.xp, self.settings.size, faces.similarities
+        crops = self.backend.crop(faces.views, similarities @ self.crop_matrix, size, size, 3)
         outputs = self.network(self._interleaved(crops))
-        points = place(poses, as_complex(outputs.shapes[-1]))
-        moved = points - (place(poses, as_complex(self.network.mean_shape)) if faces.points is None else faces.points)
-        faces.movement, faces.trunk_visibility = xp.abs(moved / poses[:, :1]), outputs.visibility
+        points = to_image(similarities, as_complex(outputs.shapes[-1]))
+        moved = points - (
+            to_image(similarities, as_complex(self.network.mean_shape)) if faces.points is None else faces.points
+        )
+        faces.movement, faces.trunk_visibility = xp.abs(moved / similarities[:, :1]), outputs.visibility
         if faces.points is not None:
             # The stage before reads finer edges, and errs in other ways. Far apart, it is the one that has failed.
             apart = faces.movement.mean(axis=1, keepdims=True) / AGREEMENT
             points -= moved * (self.settings.blend / (1 + apart * apart))
         if outputs.mask is not None:
-            faces.trunk_mask = Mask(outputs.mask, poses @ self.mask_framer)
+            faces.trunk_mask = Mask(outputs.mask, similarities @ self.mask_matrix)
         self.move(faces, points)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpuforest.schemes import Scheme
+from gpuforest.core.schemes import Scheme
 
 DENSE_POINTS = 40  # Sparser schemes have no neighbourhood level.
 GROUP, REGION, NEIGHBOURHOOD, POINT = range(4)

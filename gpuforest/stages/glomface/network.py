@@ -10,11 +10,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gpuforest.arrays import Array, as_pairs
 from gpuforest.backend import Window
-from gpuforest.geometry import Crop, square_grid
-from gpuforest.schemes import Scheme
-from gpuforest.settings import GlomfaceSettings
+from gpuforest.core.arrays import Array, as_pairs
+from gpuforest.core.geometry import Crop, square_grid
+from gpuforest.core.schemes import Scheme
+from gpuforest.core.settings import GlomfaceSettings
 from gpuforest.stages.glomface.hierarchy import POINT, part_levels
 
 LIFT = 0.1

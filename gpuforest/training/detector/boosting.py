@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.arrays import Array, to_host
 from gpuforest.backend import Backend
 from gpuforest.backend.constants import GRADIENT_PLANES, SCAN_DEPTH
+from gpuforest.core.arrays import Array, to_host
+from gpuforest.core.geometry import Crop
+from gpuforest.core.progress import progress
 from gpuforest.detect.candidates import Candidates
 from gpuforest.detect.cascade import FACE, LEAVES, PLANES, REACH, SCORE_UNIT, Cascade, complete_trees
 from gpuforest.detect.pyramid import LEVELS_PER_OCTAVE, Pyramid
 from gpuforest.forest.flat import read_offsets
 from gpuforest.forest.scoring import best_splits
-from gpuforest.geometry import Crop
-from gpuforest.progress import progress
 from gpuforest.stages.base import sigmoid
 from gpuforest.training.augmentation import compose
 from gpuforest.training.detector.pictures import Portraits, Scenes
@@ -35,23 +35,23 @@ MINING_SIZE = 24
 LOST_IN_MINING = 0.015
 
 
-def windows_at(pyramid: Pyramid, image_index: np.ndarray, poses: np.ndarray) -> Array:
+def windows_at(pyramid: Pyramid, image_index: np.ndarray, similarities: np.ndarray) -> Array:
     """(F, PLANES, SIDE, SIDE) uint8: what the trees see of these places."""
     backend = pyramid.backend
 
     def cut(span: slice) -> Array:
-        crops = pyramid.crop(image_index[span], poses[span] @ WINDOW.framer(), WINDOW.size, WINDOW.size)
+        crops = pyramid.crop(image_index[span], similarities[span] @ WINDOW.matrix(), WINDOW.size, WINDOW.size)
         return backend.gradient_planes(crops, PLANES)[:, :, HALO:-HALO, HALO:-HALO].copy()
 
-    return backend.xp.concatenate(backend.map(cut, spans(len(poses), backend.work_bytes // WINDOW.size**2 // 8)))
+    return backend.xp.concatenate(backend.map(cut, spans(len(similarities), backend.work_bytes // WINDOW.size**2 // 8)))
 
 
 def face_windows(portraits: Portraits, count: int, random: Random) -> Array:
     """Upright windows, as far from the faces as the nearest window of a scan may be."""
-    rows = random.permutation(max(count, len(portraits.poses)))[:count] % len(portraits.poses)
+    rows = random.permutation(max(count, len(portraits.similarities)))[:count] % len(portraits.similarities)
     scale, x, y = random.uniform(-0.6, 0.6, (3, count))
     offsets = np.stack([2 ** (scale / LEVELS_PER_OCTAVE), (x + 1j * y) * 2 / FACE], axis=1)
-    upright = np.stack([np.abs(portraits.poses[rows, 0]), portraits.poses[rows, 1]], axis=1)
+    upright = np.stack([np.abs(portraits.similarities[rows, 0]), portraits.similarities[rows, 1]], axis=1)
     return windows_at(portraits.pyramid, rows, compose(upright, offsets).astype(np.complex64))
 
 
@@ -67,8 +67,8 @@ def leaf_values(backend: Backend, arrays: Arrays, windows: Array) -> Array:
     return backend.xp.concatenate(backend.map(walk, spans(len(windows), backend.work_bytes >> 16)))
 
 
-def with_floors(backend: Backend, arrays: Arrays, faces: Array, lost: float) -> Arrays:
-    """The trees, with floors that each leave this share of the faces' windows below them."""
+def with_rejection_thresholds(backend: Backend, arrays: Arrays, faces: Array, lost: float) -> Arrays:
+    """The trees, with rejection_thresholds that each leave this share of the faces' windows below them."""
     sums = np.cumsum(to_host(leaf_values(backend, arrays, faces)), axis=1)
     return arrays | {"floors": np.quantile(sums, lost, axis=0, method="lower").astype(np.int32)}
 
@@ -90,10 +90,10 @@ class Booster:
 
     def _balance(self) -> tuple[Array, Array]:
         """Shift all scores, which costs the cascade nothing. Gives the loss's slopes and curvatures."""
-        chances = sigmoid(self.scores, self.xp)
-        self.scores += (self.labels - chances).sum() / ((chances * (1 - chances)).sum() + 1)
-        chances = sigmoid(self.scores, self.xp)
-        return self.labels - chances, chances * (1 - chances)
+        probabilities = sigmoid(self.scores, self.xp)
+        self.scores += (self.labels - probabilities).sum() / ((probabilities * (1 - probabilities)).sum() + 1)
+        probabilities = sigmoid(self.scores, self.xp)
+        return self.labels - probabilities, probabilities * (1 - probabilities)
 
     def tree(self) -> Arrays:
         """One more tree, as a cascade's arrays. It waits for the device at each level, and not for each node."""
@@ -165,13 +165,13 @@ def _mine(job: Job, arrays: Arrays | None, scenes: Scenes, count: int, random: R
     pyramid = scenes.pyramid
     if arrays is None:
         sizes = np.exp(random.uniform(np.log(MINING_SIZE), np.log(pyramid.size[0] / 2), count))
-        poses = np.stack([sizes, random.random((count, 2)) @ [1, 1j] * pyramid.size[0]], axis=1)
-        found = Candidates(random.integers(pyramid.count, size=count), poses.astype(np.complex64), sizes)
+        similarities = np.stack([sizes, random.random((count, 2)) @ [1, 1j] * pyramid.size[0]], axis=1)
+        found = Candidates(random.integers(pyramid.count, size=count), similarities.astype(np.complex64), sizes)
     else:
         found = Cascade(job.backend, arrays)(pyramid, MINING_SIZE)
         logger.info("%d trees: %.1f false alarms a picture", len(arrays["floors"]), len(found) / pyramid.count)
     found = scenes.false_alarms(found[np.sort(random.permutation(len(found))[:count])])
-    return windows_at(pyramid, found.image_index, found.poses)
+    return windows_at(pyramid, found.image_index, found.similarities)
 
 
 def boost(job: Job, before: Arrays | None, portraits: Portraits, scenes: Scenes, trees: int, windows: int) -> Arrays:
@@ -181,4 +181,4 @@ def boost(job: Job, before: Arrays | None, portraits: Portraits, scenes: Scenes,
     booster = Booster(job.backend, face_windows(portraits, windows, random), others, before, random)
     parts = ([before] if before else []) + [booster.tree() for _ in progress(range(trees), "Boosting")]
     arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[-1]}
-    return with_floors(job.backend, arrays, face_windows(portraits, windows // 3, random), LOST_IN_MINING)
+    return with_rejection_thresholds(job.backend, arrays, face_windows(portraits, windows // 3, random), LOST_IN_MINING)

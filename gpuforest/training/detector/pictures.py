@@ -6,17 +6,17 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from gpuforest.core.geometry import Crop, affine_matrices, similarity_boxes
 from gpuforest.detect.candidates import Candidates
 from gpuforest.detect.pyramid import Pyramid
-from gpuforest.geometry import Crop, affine_matrices, pose_boxes
 from gpuforest.io.datasets import Background
 from gpuforest.io.images import read_image
 from gpuforest.training.align import to_grey
 from gpuforest.training.augmentation import compose, jitter, paste
-from gpuforest.training.corpus import Portrait
-from gpuforest.training.job import Job, poses_of
+from gpuforest.training.corpus import TrainingSample
+from gpuforest.training.job import Job, similarities_of
 from gpuforest.training.occluders import Random
-from gpuforest.training.trials import in_chunks
+from gpuforest.training.starts import in_chunks
 
 PORTRAIT, SCENE = 112, 256  # The sides of the two kinds of picture.
 DRAWN = Crop(128, 60, 0.05)
@@ -30,15 +30,15 @@ LETTERS = list("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789@&
 
 @dataclass(frozen=True)
 class Portraits:
-    """Pictures of one face each, and the (N, 2) poses of those faces."""
+    """Pictures of one face each, and the (N, 2) similarities of those faces."""
 
     pyramid: Pyramid
-    poses: np.ndarray
+    similarities: np.ndarray
 
     def offsets(self, found: Candidates) -> np.ndarray:
-        """(F, 2): the candidates' poses in the units of their pictures' faces."""
-        truth = self.poses[found.image_index]
-        return (found.poses - truth * np.array([0, 1], np.complex64)) / truth[:, :1]
+        """(F, 2): the candidates' similarities in the units of their pictures' faces."""
+        truth = self.similarities[found.image_index]
+        return (found.similarities - truth * np.array([0, 1], np.complex64)) / truth[:, :1]
 
     def on_face(self, found: Candidates, shift: float = 0.3, ratio: float = 1.55) -> np.ndarray:
         steps, shifts = np.abs(self.offsets(found)).T
@@ -59,40 +59,43 @@ class Scenes:
     ignored: np.ndarray
 
     def false_alarms(self, found: Candidates) -> Candidates:
-        boxes, ignored = pose_boxes(found.poses)[:, None], self.ignored[found.image_index]
+        boxes, ignored = similarity_boxes(found.similarities)[:, None], self.ignored[found.image_index]
         sides = np.minimum(boxes[..., 2:], ignored[..., 2:]) - np.maximum(boxes[..., :2], ignored[..., :2])
         shared = np.maximum(sides, 0).prod(axis=2)
-        return found[~(shared > 0.15 * np.abs(found.poses[:, :1]) ** 2).any(axis=1)]
+        return found[~(shared > 0.15 * np.abs(found.similarities[:, :1]) ** 2).any(axis=1)]
 
 
-def face_chances(faces: Sequence[Portrait], mean_shape: np.ndarray) -> np.ndarray:
+def face_probabilities(faces: Sequence[TrainingSample], mean_shape: np.ndarray) -> np.ndarray:
     """Faces far from the mean shape, which are the turned ones, are rare and so are drawn more often."""
-    oddness = np.array([np.abs((f.points - f.pose[1]) / f.pose[0] - mean_shape).mean() for f in faces])
+    oddness = np.array([np.abs((f.points - f.similarity[1]) / f.similarity[0] - mean_shape).mean() for f in faces])
     weights = np.clip((oddness / np.median(oddness)) ** 1.2, 1, PROFILE_WEIGHT).astype(np.float64)
     return weights / weights.sum()
 
 
-def make_portraits(job: Job, faces: Sequence[Portrait], name: str, plain: bool = False) -> Portraits:
+def make_portraits(job: Job, faces: Sequence[TrainingSample], name: str, plain: bool = False) -> Portraits:
     pictures = np.empty((len(faces), PORTRAIT, PORTRAIT), np.uint8)
 
     def draw(span: slice) -> tuple[np.ndarray, np.ndarray]:
-        random, poses = job.random(name, span.start), poses_of(faces[span])
-        upright = np.stack([np.abs(poses[:, 0]), poses[:, 1]], axis=1)
-        views = compose(upright, jitter(random, len(poses), 0.03, 0.03, 0 if plain else ROLL))
+        random, similarities = job.random(name, span.start), similarities_of(faces[span])
+        upright = np.stack([np.abs(similarities[:, 0]), similarities[:, 1]], axis=1)
+        views = compose(upright, jitter(random, len(similarities), 0.03, 0.03, 0 if plain else ROLL))
         examples = job.augmenter.examples(faces[span], DRAWN, views, random, plain)
-        poses, shown = examples.poses, (examples.visibility(examples.points, (), outlines=True) != 0).mean(axis=1)
+        similarities, shown = (
+            examples.similarities,
+            (examples.visibility(examples.points, (), outlines=True) != 0).mean(axis=1),
+        )
         images = to_grey(examples.images)
-        for picture, image, pose, share in zip(pictures[span], images, poses, shown, strict=True):
+        for picture, image, similarity, share in zip(pictures[span], images, similarities, shown, strict=True):
             if not plain and random.random() < CROWD_SHARE:
                 image = _with_neighbour(image, images[random.integers(len(images))], random)
-            picture[:], pose[:] = _resized(image, pose, random)
+            picture[:], similarity[:] = _resized(image, similarity, random)
             if not plain:
                 picture[:] = _compressed(picture, random)
-                picture[:] = _cut_off(picture, pose, random) if share > 2 * LEAST_SHOWN else picture
-        return poses, plain | (shown > LEAST_SHOWN)
+                picture[:] = _cut_off(picture, similarity, random) if share > 2 * LEAST_SHOWN else picture
+        return similarities, plain | (shown > LEAST_SHOWN)
 
-    poses, findable = map(np.concatenate, zip(*in_chunks(job, "Faces", len(faces), draw), strict=True))
-    return Portraits(Pyramid(job.backend, job.view(pictures[findable]), PORTRAIT, PORTRAIT), poses[findable])
+    similarities, findable = map(np.concatenate, zip(*in_chunks(job, "Faces", len(faces), draw), strict=True))
+    return Portraits(Pyramid(job.backend, job.view(pictures[findable]), PORTRAIT, PORTRAIT), similarities[findable])
 
 
 def _with_neighbour(image: np.ndarray, other: np.ndarray, random: Random) -> np.ndarray:
@@ -106,12 +109,12 @@ def _with_neighbour(image: np.ndarray, other: np.ndarray, random: Random) -> np.
     return cv2.blendLinear(other, image, head, 1 - head)
 
 
-def _resized(image: np.ndarray, pose: np.ndarray, random: Random) -> tuple[np.ndarray, np.ndarray]:
+def _resized(image: np.ndarray, similarity: np.ndarray, random: Random) -> tuple[np.ndarray, np.ndarray]:
     side = round(DRAWN.size * np.exp(random.uniform(*np.log(FACE_SIZES))) / DRAWN.face)
     shift, scale = (PORTRAIT - side) // 2, side / DRAWN.size
     places = np.clip(np.arange(PORTRAIT) - shift, 0, side - 1)
     small = cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA)
-    return small[places][:, places], pose * scale + [0, (shift + (scale - 1) / 2) * (1 + 1j)]
+    return small[places][:, places], similarity * scale + [0, (shift + (scale - 1) / 2) * (1 + 1j)]
 
 
 def _compressed(picture: np.ndarray, random: Random) -> np.ndarray:
@@ -121,17 +124,19 @@ def _compressed(picture: np.ndarray, random: Random) -> np.ndarray:
     return np.asarray(cv2.imdecode(data, cv2.IMREAD_GRAYSCALE))
 
 
-def _cut_off(picture: np.ndarray, pose: np.ndarray, random: Random) -> np.ndarray:
+def _cut_off(picture: np.ndarray, similarity: np.ndarray, random: Random) -> np.ndarray:
     """Sometimes the photo ends inside the face, or just around it. Past its end, crops repeat the edge."""
-    room, chance = np.full(4, 10.0), random.random()
-    if chance < CUT_SHARE:
+    room, probability = np.full(4, 10.0), random.random()
+    if probability < CUT_SHARE:
         side = random.integers(4)
         room[side] = random.uniform(0.3 if side == 1 else 0.12, 0.6)  # The top edge spares the eyes.
-    elif chance < CUT_SHARE + TIGHT_SHARE:
+    elif probability < CUT_SHARE + TIGHT_SHARE:
         room = random.uniform(0.38, 0.7, 4)
     else:
         return picture
-    left, top, right, bottom = np.tile([pose[1].real, pose[1].imag], 2) + room * [-1, -1, 1, 1] * abs(pose[0])
+    left, top, right, bottom = np.tile([similarity[1].real, similarity[1].imag], 2) + room * [-1, -1, 1, 1] * abs(
+        similarity[0]
+    )
     places = np.arange(len(picture))
     return picture[np.clip(places, int(top), int(bottom))][:, np.clip(places, int(left), int(right))]
 
@@ -179,7 +184,7 @@ def _part_of(photo: np.ndarray, boxes: np.ndarray, random: Random) -> tuple[np.n
     return 255 - image if random.random() < 0.15 else image, np.c_[corners.min(axis=1), corners.max(axis=1)]
 
 
-def _upturned_portraits(faces: Sequence[Portrait], random: Random) -> np.ndarray:
+def _upturned_portraits(faces: Sequence[TrainingSample], random: Random) -> np.ndarray:
     """Skin, hair, clothes and rooms, which scenes lack. Upside down, no bystander passes for a face."""
     half = SCENE // 2
     quarters = [
@@ -194,8 +199,8 @@ def _with_occluders(job: Job, image: np.ndarray, random: Random) -> np.ndarray:
     cover = np.zeros((SCENE, SCENE), np.uint8)
     for _ in range(5 if job.augmenter.occluders else 0):
         assert job.augmenter.occluders
-        pose = np.array([random.uniform(30, 90), complex(*random.uniform(0.1, 0.9, 2) * SCENE)])
-        image, _ = paste(image, cover, job.augmenter.occluders.draw(job.corpus.mean_shape, random), pose, random)
+        similarity = np.array([random.uniform(30, 90), complex(*random.uniform(0.1, 0.9, 2) * SCENE)])
+        image, _ = paste(image, cover, job.augmenter.occluders.draw(job.corpus.mean_shape, random), similarity, random)
     return image
 
 

@@ -9,22 +9,22 @@ from pathlib import Path
 import numpy as np
 
 from gpuforest import __version__
-from gpuforest.arrays import to_host
+from gpuforest.core.arrays import to_host
+from gpuforest.core.errors import InputError
+from gpuforest.core.geometry import box_similarities, similarity_boxes
 from gpuforest.detect import Detector
 from gpuforest.detect.candidates import Candidates
 from gpuforest.detect.cascade import Cascade
-from gpuforest.detect.judges import CONFIRM, SCREEN, Design, Judge
 from gpuforest.detect.pyramid import Pyramid
-from gpuforest.errors import InputError
-from gpuforest.geometry import box_poses, pose_boxes
+from gpuforest.detect.verifiers import CONFIRM, SCREEN, Architecture, Verifier
 from gpuforest.io.model_files import write_model_file
 from gpuforest.stages.align import Align
 from gpuforest.stages.base import FaceBatch
-from gpuforest.training.detector.boosting import MINING_SIZE, boost, face_windows, with_floors
-from gpuforest.training.detector.judges import Source, train_judge
-from gpuforest.training.detector.pictures import Portraits, Scenes, face_chances, make_portraits, make_scenes
+from gpuforest.training.detector.boosting import MINING_SIZE, boost, face_windows, with_rejection_thresholds
+from gpuforest.training.detector.pictures import Portraits, Scenes, face_probabilities, make_portraits, make_scenes
+from gpuforest.training.detector.verifiers import Source, train_verifier
 from gpuforest.training.job import Arrays, Job
-from gpuforest.training.trials import canvas, show
+from gpuforest.training.starts import canvas, show
 
 logger = logging.getLogger(__name__)
 
@@ -66,7 +66,7 @@ class Trainer:
 
     def _portraits(self, count: int, name: str) -> Portraits:
         corpus = self.job.corpus
-        faces = self.job.draw(count, face_chances(corpus.training, corpus.mean_shape), self.job.random(name))
+        faces = self.job.draw(count, face_probabilities(corpus.training, corpus.mean_shape), self.job.random(name))
         return make_portraits(self.job, faces, name)
 
     @cached_property
@@ -96,20 +96,22 @@ class Trainer:
         assert arrays
         return arrays
 
-    def floors(self) -> Arrays:
+    def rejection_thresholds(self) -> Arrays:
         windows = face_windows(self.portraits, self.recipe.windows // 2, self.job.random("detector-floors"))
-        return with_floors(self.job.backend, self.arrays, windows, self.recipe.lost)
+        return with_rejection_thresholds(self.job.backend, self.arrays, windows, self.recipe.lost)
 
     def screen(self) -> Arrays:
-        return self._judge(SCREEN, *self.proposed, self.recipe.steps[0], self.recipe.batches[0])
+        return self._verifier(SCREEN, *self.proposed, self.recipe.steps[0], self.recipe.batches[0])
 
     def confirm(self) -> Arrays:
-        screen = Judge(self.job.backend, SCREEN, self.arrays)
+        screen = Verifier(self.job.backend, SCREEN, self.arrays)
         screened = map(screen, (self.portraits.pyramid, self.scenes.pyramid), self.proposed)
         in_portraits, in_scenes = (found[found.scores > LEAST_SCREENED] for found in screened)
-        return self._judge(CONFIRM, in_portraits, in_scenes, self.recipe.steps[1], self.recipe.batches[1])
+        return self._verifier(CONFIRM, in_portraits, in_scenes, self.recipe.steps[1], self.recipe.batches[1])
 
-    def _judge(self, design: Design, in_portraits: Candidates, in_scenes: Candidates, steps: int, batch: int) -> Arrays:
+    def _verifier(
+        self, architecture: Architecture, in_portraits: Candidates, in_scenes: Candidates, steps: int, batch: int
+    ) -> Arrays:
         """Each face counts alike, and a false alarm counts more the better it fooled the step before."""
         portraits, scenes = self.portraits, self.scenes
         found = in_portraits[portraits.on_face(in_portraits)]
@@ -121,11 +123,13 @@ class Trainer:
                 (scenes.pyramid, scenes.false_alarms(in_scenes), batch * 7 // 16),
             )
         ]
-        logger.info("%s: %d faces and %d false alarms", design.name, len(found), sum(len(s.found) for s in others))
-        return train_judge(self.job, design, portraits, faces, others, steps)
+        logger.info(
+            "%s: %d faces and %d false alarms", architecture.name, len(found), sum(len(s.found) for s in others)
+        )
+        return train_verifier(self.job, architecture, portraits, faces, others, steps)
 
     def run(self) -> Arrays:
-        steps: list[Callable[[], Arrays]] = [self.trees, self.floors, self.screen, self.confirm]
+        steps: list[Callable[[], Arrays]] = [self.trees, self.rejection_thresholds, self.screen, self.confirm]
         for step in steps:
             name = f"detector-{step.__name__}"
             self.arrays |= self.job.saved(name) or self.job.save(name, step())
@@ -136,7 +140,7 @@ class Trainer:
         for kind, plain in (("plain", True), ("augmented", False)):
             portraits = make_portraits(job, job.checking_faces(), "detector-check", plain)
             found = detector.find(portraits.pyramid, MINING_SIZE)
-            recall = len(np.unique(found.image_index[portraits.on_face(found)])) / len(portraits.poses)
+            recall = len(np.unique(found.image_index[portraits.on_face(found)])) / len(portraits.similarities)
             logger.info("Detector: finds %.1f%% of the %s validation faces", 100 * recall, kind)
         self._compare_starts(detector, align)
         held_out = job.corpus.backgrounds[::HELD_OUT]
@@ -149,16 +153,19 @@ class Trainer:
         job, crop = self.job, canvas(self.job.face_size)
         examples = show(job, job.checking_faces(), crop, job.random("detector-starts"), plain=True)
         views = job.view(examples.images)
-        portraits = Portraits(Pyramid(job.backend, views, crop.size, crop.size), examples.poses)
+        portraits = Portraits(Pyramid(job.backend, views, crop.size, crop.size), examples.similarities)
         found = detector.find(portraits.pyramid, crop.face / 2)
         found = found[portraits.on_face(found)]
         rows = found.image_index
-        starts = {"the data's": examples.boxes[rows], "the detector's": box_poses(pose_boxes(found.poses))}
-        for name, poses in starts.items() if len(rows) else ():
-            faces = FaceBatch(views[job.backend.upload(rows)], job.backend.upload(poses))
+        starts = {
+            "the data's": examples.boxes[rows],
+            "the detector's": box_similarities(similarity_boxes(found.similarities)),
+        }
+        for name, similarities in starts.items() if len(rows) else ():
+            faces = FaceBatch(views[job.backend.upload(rows)], job.backend.upload(similarities))
             align.apply(faces)
-            errors = np.abs(to_host(faces.points) - examples.points[rows]) / np.abs(examples.poses[rows, :1])
-            error = np.average(errors, weights=examples.trust[rows])
+            errors = np.abs(to_host(faces.points) - examples.points[rows]) / np.abs(examples.similarities[rows, :1])
+            error = np.average(errors, weights=examples.label_weights[rows])
             logger.info("Detector: from %s boxes, the points' error is %.2f%% of the face", name, 100 * error)
 
 

@@ -6,10 +6,10 @@ from numpy.testing import assert_array_equal
 from pycocotools import mask as coco_tools
 
 from bench import label_files as made
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
+from gpuforest.core.schemes import LFW10
 from gpuforest.io.datasets import read_dataset
 from gpuforest.io.datasets.coco_masks import read_segmentation
-from gpuforest.schemes import LFW10
 
 POINTS = made.made_up_points(LFW10, 2)
 

@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from bench import label_files as made
 from bench.label_files import FORMATS
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
+from gpuforest.core.schemes import IBUG68, LFW10, WFLW98
 from gpuforest.io.datasets import read_dataset, read_what_is_sound
-from gpuforest.schemes import IBUG68, LFW10, WFLW98
 
 SAVED = {
     "clean": lambda text: text,

@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from bench import label_files as made
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
+from gpuforest.core.schemes import BUILT_IN, COFW29, IBUG68, LFW10, Scheme
 from gpuforest.io.datasets import read_dataset
 from gpuforest.io.datasets.boxes import box_from_points
 from gpuforest.io.datasets.shapes import misfit
-from gpuforest.schemes import BUILT_IN, COFW29, IBUG68, LFW10, Scheme
 
 POINTS = made.made_up_points(LFW10, 20)
 FIVE = POINTS[:, [0, 7, 5, 2, 3]]

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from gpuforest.arrays import Array
 from gpuforest.backend import Backend, Window
-from gpuforest.weights import INPUT_STEP
+from gpuforest.core.arrays import Array
+from gpuforest.nets.weights import INPUT_STEP
 
 POINTWISE = Window()
 ROUNDER = np.float32(1.5 * 2**23 * INPUT_STEP)  # Near this number, float32 has steps of just INPUT_STEP.
@@ -67,7 +67,7 @@ class ArrayPrimitives:
 
 
 class ExactPrimitives(ArrayPrimitives):
-    """For weights from `on_lattice`: layers round their inputs, which makes their sums exact.
+    """For weights from `in_fixed_point`: layers round their inputs, which makes their sums exact.
 
     Layers by part must be given whole numbers.
     """

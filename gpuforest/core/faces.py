@@ -7,9 +7,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from gpuforest.arrays import Array, to_host
-from gpuforest.errors import GpuforestError
-from gpuforest.schemes import Scheme
+from gpuforest.core.arrays import Array, to_host
+from gpuforest.core.errors import GpuforestError
+from gpuforest.core.schemes import Scheme
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """Where a face is. Points are complex numbers, so that a similarity is `step * z + origin`.
 
-Face units put the mean shape in a box of side 1 about 0. A *pose* is the (step, origin) that takes face
-units to image pixels, and a *frame* is the pair that takes a crop's pixels there.
+Face units put the mean shape in a box of side 1 about 0. A *similarity* is the (step, origin) that takes face
+units to image pixels, and a *transform* is the pair that takes a crop's pixels there.
 """
 
 from dataclasses import dataclass
@@ -9,44 +9,44 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.arrays import Array, as_complex, as_pairs, whole_numbers
+from gpuforest.core.arrays import Array, as_complex, as_pairs, whole_numbers
 
 WINDOW_SPAN = 3.0
 
 
-def place(similarities: Array, points: Array) -> Array:
+def to_image(similarities: Array, points: Array) -> Array:
     """(F, L): (F, L) or (L,) points taken through (F, 2) similarities."""
     return similarities[:, :1] * points + similarities[:, 1:]
 
 
-def unplace(similarities: Array, points: Array) -> Array:
+def to_face(similarities: Array, points: Array) -> Array:
     return (points - similarities[:, 1:]) / similarities[:, :1]
 
 
-def pose_fitter(mean_shape: np.ndarray) -> np.ndarray:
-    """(L, 2) complex64 such that `points @ fitter` is the least-squares pose of those points."""
+def similarity_fitter(mean_shape: np.ndarray) -> np.ndarray:
+    """(L, 2) complex64 such that `points @ fitter` is the least-squares similarity of those points."""
     centred = mean_shape.astype(np.complex128) - mean_shape.mean()
     step = centred.conj() / np.vdot(centred, centred).real
     return np.stack([step, 1 / len(step) - mean_shape.mean() * step], axis=1).astype(np.complex64)
 
 
-def box_poses(boxes: Array, xp: Any = np) -> Array:
-    """(F, 2) upright poses of squares with the centres and areas of (F, 4) boxes."""
+def box_similarities(boxes: Array, xp: Any = np) -> Array:
+    """(F, 2) upright similarities of squares with the centres and areas of (F, 4) boxes."""
     corners = as_complex(boxes.reshape(-1, 2, 2))
     diagonal = corners[:, 1] - corners[:, 0]
     side = xp.sqrt(diagonal.real * diagonal.imag).astype(np.complex64)
     return xp.stack([side, corners[:, 0] + diagonal / 2], axis=1)
 
 
-def pose_boxes(poses: Array, xp: Any = np, span: float = 1.0) -> Array:
-    """(F, 4) upright squares about the poses, `span` faces wide."""
-    half = xp.abs(poses[:, 0]) * (span / 2 * (1 + 1j))
-    return as_pairs(xp.stack([poses[:, 1] - half, poses[:, 1] + half], axis=1)).reshape(-1, 4)
+def similarity_boxes(similarities: Array, xp: Any = np, span: float = 1.0) -> Array:
+    """(F, 4) upright squares about the similarities, `span` faces wide."""
+    half = xp.abs(similarities[:, 0]) * (span / 2 * (1 + 1j))
+    return as_pairs(xp.stack([similarities[:, 1] - half, similarities[:, 1] + half], axis=1)).reshape(-1, 4)
 
 
-def windows(poses: Array, image_sizes: Array, xp: Any = np) -> Array:
+def windows(similarities: Array, image_sizes: Array, xp: Any = np) -> Array:
     """(F, 4) int64 left, top, right, bottom: all of its (height, width) image that any crop of a face may need."""
-    corners = pose_boxes(poses, xp, WINDOW_SPAN).reshape(-1, 2, 2)
+    corners = similarity_boxes(similarities, xp, WINDOW_SPAN).reshape(-1, 2, 2)
     whole = whole_numbers(corners, np.int64, xp)
     limited = xp.minimum(xp.maximum(whole, 0), image_sizes[:, None, ::-1] - 1)
     limited[:, 1] = xp.maximum(limited[:, 0], limited[:, 1])
@@ -94,8 +94,8 @@ class Crop:
     def to_units(self, pixels: Array) -> Array:
         return (pixels - self.centre) / self.face
 
-    def framer(self) -> np.ndarray:
-        """(2, 2) complex64 such that `poses @ framer` are the crop's frames."""
+    def matrix(self) -> np.ndarray:
+        """(2, 2) complex64 such that `similarities @ crop_matrix` are the crop's transforms."""
         return np.array([[1 / self.face, -self.centre / self.face], [0, 1]], np.complex64)
 
     def shrunk(self, factor: int) -> "Crop":

@@ -5,20 +5,34 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from PIL import Image
 
-from gpuforest.arrays import Array, to_host
 from gpuforest.backend import Backend, Views
 from gpuforest.backend.constants import COORDINATE_LIMIT
-from gpuforest.batch.pipeline import chunked, default_threads, in_order
-from gpuforest.errors import InputError
+from gpuforest.core.arrays import Array, to_host
+from gpuforest.core.errors import InputError
+from gpuforest.core.faces import Faces
+from gpuforest.core.threads import chunked, default_threads, in_order
 from gpuforest.io.images import as_image
 
 DLPACK_CUDA = (2, 13)
 GROUP_IMAGES = 256  # Files are decoded, fitted and dropped in groups of this many, or fewer if they are large.
+
+
+class Predictor(Protocol):
+    """What streams and trackers need of a model."""
+
+    backend: Backend
+    batch_size: int
+
+    def predict(
+        self, images: Any, boxes: Any = None, *, color: str = ..., detector: Any = ..., min_size: float = ...
+    ) -> Faces: ...
+
+    def refine(self, images: Any, points: Any, *, color: str = ...) -> Faces: ...
 
 
 def on_gpu(array: Any) -> bool:

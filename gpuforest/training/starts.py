@@ -6,15 +6,15 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
-from gpuforest.arrays import Array
-from gpuforest.geometry import Crop, affine_matrices, pose_boxes
+from gpuforest.core.arrays import Array
+from gpuforest.core.geometry import Crop, affine_matrices, similarity_boxes
+from gpuforest.core.progress import progress
+from gpuforest.core.settings import AlignSettings, ContextSettings, VisibilitySettings
 from gpuforest.io.images import read_image
-from gpuforest.progress import progress
-from gpuforest.settings import AlignSettings, ContextSettings, VisibilitySettings
 from gpuforest.stages.base import FaceBatch
 from gpuforest.training.augmentation import Examples, compose, jitter
-from gpuforest.training.corpus import Portrait
-from gpuforest.training.job import Job, poses_of, spans
+from gpuforest.training.corpus import TrainingSample
+from gpuforest.training.job import Job, similarities_of, spans
 
 Result = TypeVar("Result")
 GOOD_FIT = 0.06  # Mean point error in face units: about 10% of the eye distance.
@@ -40,20 +40,24 @@ def in_chunks(job: Job, title: str, count: int, work: Callable[[slice], Result],
     return [result for wave in waves for result in job.backend.map(work, chunks[wave])]
 
 
-def box_starts(job: Job, poses: np.ndarray, boxes: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """(N, 2) poses to start from: half about the data set's own boxes, half about the ideal ones."""
+def box_starts(job: Job, similarities: np.ndarray, boxes: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """(N, 2) similarities to start from: half about the data set's own boxes, half about the ideal ones."""
     augment = job.augmenter.settings
-    ideal = np.stack([np.abs(poses[:, 0]), poses[:, 1]], axis=1)
+    ideal = np.stack([np.abs(similarities[:, 0]), similarities[:, 1]], axis=1)
     # The data set's boxes scatter already.
-    near = compose(boxes, jitter(random, len(poses), augment.box_shift / 2, augment.box_scale / 2, augment.roll))
-    wide = compose(ideal, jitter(random, len(poses), augment.box_shift, augment.box_scale, augment.roll))
-    return np.where(random.random((len(poses), 1)) < 0.4, near, wide)
+    near = compose(boxes, jitter(random, len(similarities), augment.box_shift / 2, augment.box_scale / 2, augment.roll))
+    wide = compose(ideal, jitter(random, len(similarities), augment.box_shift, augment.box_scale, augment.roll))
+    return np.where(random.random((len(similarities), 1)) < 0.4, near, wide)
 
 
-def show(job: Job, faces: Sequence[Portrait], crop: Crop, random: np.random.Generator, plain: bool = False) -> Examples:
+def show(
+    job: Job, faces: Sequence[TrainingSample], crop: Crop, random: np.random.Generator, plain: bool = False
+) -> Examples:
     """Augmented faces, as turned as they were in their photos."""
-    poses = poses_of(faces)
-    views = compose(np.stack([np.abs(poses[:, 0]), poses[:, 1]], axis=1), jitter(random, len(faces), 0.01, 0.04, 0))
+    similarities = similarities_of(faces)
+    views = compose(
+        np.stack([np.abs(similarities[:, 0]), similarities[:, 1]], axis=1), jitter(random, len(faces), 0.01, 0.04, 0)
+    )
     return job.augmenter.examples(faces, crop, views, random, plain)
 
 
@@ -64,49 +68,49 @@ def run_stages(job: Job, images: np.ndarray, starts: np.ndarray) -> FaceBatch:
     return faces
 
 
-def trial(
-    job: Job, faces: Sequence[Portrait], random: np.random.Generator, plain: bool = False
+def perturbed_start(
+    job: Job, faces: Sequence[TrainingSample], random: np.random.Generator, plain: bool = False
 ) -> tuple[Examples, FaceBatch]:
     """Augment the faces, and run the stages so far on them: from fairly good boxes or, with no stage, their own."""
     examples, augment = show(job, faces, canvas(job.face_size), random, plain), job.augmenter.settings
     if job.stages:
-        starts = compose(examples.poses, jitter(random, len(faces), 0.05, 0.08, 8))
+        starts = compose(examples.similarities, jitter(random, len(faces), 0.05, 0.08, 8))
     else:
         starts = compose(examples.boxes, jitter(random, len(faces), augment.box_shift, augment.box_scale, augment.roll))
     return examples, run_stages(job, examples.images, starts)
 
 
-def crop_layers(job: Job, layers: np.ndarray, frames: Array, size: int) -> Array:
+def crop_layers(job: Job, layers: np.ndarray, transforms: Array, size: int) -> Array:
     """(N, size, size) uint8 on the device: the examples' (N, S, S) masks as a stage's crops see them."""
-    return job.backend.crop(job.view(layers), frames, size, size, 1)[:, 0]
+    return job.backend.crop(job.view(layers), transforms, size, size, 1)[:, 0]
 
 
-def fit_targets(points: Array, truth: Array, trust: Array, poses: Array) -> Array:
+def fit_targets(points: Array, truth: Array, label_weights: Array, similarities: Array) -> Array:
     """(N,) from 1 for a good fit to 0 for a poor one."""
-    errors = (abs(points - truth) * trust).sum(axis=1) / trust.sum(axis=1) / abs(poses[:, 0])
+    errors = (abs(points - truth) * label_weights).sum(axis=1) / label_weights.sum(axis=1) / abs(similarities[:, 0])
     return ((1.2 * GOOD_FIT - errors) / (0.4 * GOOD_FIT)).clip(0, 1)
 
 
 def non_faces(job: Job, count: int, face_size: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Pictures, and poses in them at which there is no face: scenes, and the surroundings and details of faces."""
+    """Pictures, and similarities at which there is no face: scenes, and the surroundings and details of faces."""
     crop = canvas(face_size)
-    frames, photos = [], []
+    transforms, photos = [], []
     scenes = [job.corpus.backgrounds[index] for index in random.permutation(len(job.corpus.backgrounds))[: count // 16]]
     for scene in scenes:
         photo = read_image(scene.image)
         for _ in range(8):
             side = min(photo.shape[:2]) * np.exp(random.uniform(np.log(0.1), np.log(0.7)))
-            pose = np.array([side, complex(*random.random(2) * photo.shape[1::-1])], np.complex64)
-            box = pose_boxes(pose[None])[0]
+            similarity = np.array([side, complex(*random.random(2) * photo.shape[1::-1])], np.complex64)
+            box = similarity_boxes(similarity[None])[0]
             if not ((scene.ignore[:, :2] < box[2:]) & (scene.ignore[:, 2:] > box[:2])).all(axis=1).any():
-                frames.append(pose)
+                transforms.append(similarity)
                 photos.append(photo)
-    for face in job.draw(count - len(frames), job.corpus.by_points(), random):
+    for face in job.draw(count - len(transforms), job.corpus.by_points(), random):
         scale = random.uniform(0.2, 0.8)
         away = random.uniform(0.3 if scale < 0.3 else 0.85, 1.1) * np.exp(2j * np.pi * random.random())
-        frames.append(compose(face.pose[None], np.array([[scale, away]]))[0])
+        transforms.append(compose(face.similarity[None], np.array([[scale, away]]))[0])
         photos.append(face.image)
-    matrices = affine_matrices(np.array(frames, np.complex64) @ crop.framer())
+    matrices = affine_matrices(np.array(transforms, np.complex64) @ crop.matrix())
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     pictures = [
         cv2.warpAffine(photo, matrix, (crop.size, crop.size), flags=flags, borderMode=cv2.BORDER_REPLICATE)

@@ -1,16 +1,16 @@
-"""Training a judge on the candidates that the steps before it let through."""
+"""Training a verifier on the candidates that the steps before it let through."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from gpuforest.arrays import Array, as_pairs
 from gpuforest.backend import Window
+from gpuforest.core.arrays import Array, as_pairs
+from gpuforest.core.progress import progress
 from gpuforest.detect.candidates import Candidates
-from gpuforest.detect.judges import MOVE_UNIT, Design, judge_network, look
 from gpuforest.detect.pyramid import Pyramid
-from gpuforest.progress import progress
+from gpuforest.detect.verifiers import MOVE_UNIT, Architecture, crop_features, verifier_network
 from gpuforest.stages.base import sigmoid
 from gpuforest.training.augmentation import compose, jitter
 from gpuforest.training.descent import Learner
@@ -21,7 +21,7 @@ RATE, DECAY = 4e-3, 0.15
 MOVE_WEIGHT = 0.15
 
 
-class JudgeLearner(Learner):
+class VerifierLearner(Learner):
     def convolve(self, name: str, maps: Array, width: int, window: Window, relu: bool = False) -> Array:
         """Also those whose windows tile the maps: these are dense layers on blocks."""
         if window.stride == 1:
@@ -47,24 +47,26 @@ class Source:
     share: int
 
 
-def train_judge(
-    job: Job, design: Design, portraits: Portraits, faces: Source, others: Sequence[Source], steps: int
+def train_verifier(
+    job: Job, architecture: Architecture, portraits: Portraits, faces: Source, others: Sequence[Source], steps: int
 ) -> Arrays:
-    """Every batch is cropped afresh, a little off its candidates' poses."""
-    xp, upload, random = job.backend.xp, job.backend.upload, job.random("detector", design.name)
-    learner, sources = JudgeLearner(job.backend, random), [faces, *(each for each in others if len(each.found))]
+    """Every batch is cropped afresh, a little off its candidates' similarities."""
+    xp, upload, random = job.backend.xp, job.backend.upload, job.random("detector", architecture.name)
+    learner, sources = VerifierLearner(job.backend, random), [faces, *(each for each in others if len(each.found))]
     draws = [
         random.choice(len(each.found), (steps, each.share), p=each.weights / each.weights.sum(dtype=np.float64))
         for each in sources
     ]
     labels = upload((np.arange(sum(each.share for each in sources)) < faces.share).astype(np.float32))
-    for step in progress(range(steps), f"Network: {design.name}"):
+    for step in progress(range(steps), f"Network: {architecture.name}"):
         batch = [each.found[rows[step]] for each, rows in zip(sources, draws, strict=True)]
-        poses = [compose(found.poses, jitter(random, len(found), 0.03, 0.05, 4)) for found in batch]
-        seen = zip(sources, batch, poses, strict=True)
-        maps = xp.concatenate([look(design, each.pyramid, found.image_index, at) for each, found, at in seen])
-        outputs = judge_network(learner, design, learner.centred(maps))
-        moves = (portraits.poses[batch[0].image_index] - poses[0]) / (poses[0][:, :1] * MOVE_UNIT)
+        similarities = [compose(found.similarities, jitter(random, len(found), 0.03, 0.05, 4)) for found in batch]
+        seen = zip(sources, batch, similarities, strict=True)
+        maps = xp.concatenate(
+            [crop_features(architecture, each.pyramid, found.image_index, at) for each, found, at in seen]
+        )
+        outputs = verifier_network(learner, architecture, learner.centred(maps))
+        moves = (portraits.similarities[batch[0].image_index] - similarities[0]) / (similarities[0][:, :1] * MOVE_UNIT)
         misses = outputs[: faces.share, 1:] - upload(as_pairs(moves).reshape(-1, 4))
         gradient = xp.zeros_like(outputs)
         gradient[:, 0] = sigmoid(outputs[:, 0], xp) - labels

@@ -15,11 +15,11 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from gpuforest.errors import InputError
-from gpuforest.settings import Settings
+from gpuforest.core.errors import InputError
+from gpuforest.core.settings import Settings
 
 # The wheel holds `conf` inside the package, and a checkout beside it.
-CONF = next(path for path in (Path(__file__).parent / "conf", Path(__file__).parents[1] / "conf") if path.is_dir())
+CONF = next(path for path in (folder / "conf" for folder in Path(__file__).parents[1:3]) if path.is_dir())
 ConfigStore.instance().store("gpuforest_schema", Settings)
 _hydra_lock = threading.Lock()
 

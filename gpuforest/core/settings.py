@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
 
 
 def required() -> Any:

@@ -12,11 +12,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from gpuforest.batch import pipeline
-from gpuforest.errors import InputError
-from gpuforest.faces import Faces
+from gpuforest.core.errors import InputError
+from gpuforest.core.faces import Faces
+from gpuforest.core.threads import chunked, default_threads, in_order
 from gpuforest.io.images import as_image
-from gpuforest.model import Model, checked_boxes
+from gpuforest.io.inputs import Predictor, checked_boxes
+from gpuforest.streaming import pipeline
 
 _NONE_LEFT = object()
 
@@ -28,7 +29,7 @@ class _Item(NamedTuple):
 
 
 def stream(
-    model: Model,
+    model: Predictor,
     images: Iterable[Any],
     boxes: Iterable[Any] | None = None,
     *,
@@ -49,12 +50,12 @@ def stream(
         raise InputError(f"stream takes an iterable of images, not the single path {images}")
     if detection.get("detector") is not None:
         detection["detector"] = partial(_in_turn, threading.Lock(), detection["detector"])
-    threads = threads or pipeline.default_threads()
+    threads = threads or default_threads()
     work = partial(_predict_chunk, model, boxes is not None, color, detection)
-    chunks = pipeline.chunked(_items(images, boxes), model.batch_size, _pixels)
+    chunks = chunked(_items(images, boxes), model.batch_size, _pixels)
     pool = ThreadPoolExecutor(threads, "gpuforest-stream")
     try:
-        for results in pipeline.in_order(partial(pool.submit, work), chunks, threads + 1):
+        for results in in_order(partial(pool.submit, work), chunks, threads + 1):
             for result in results:
                 if isinstance(result, InputError) and errors == "raise":
                     raise result
@@ -101,7 +102,7 @@ def _pixels(item: _Item) -> float:
 
 
 def _predict_chunk(
-    model: Model, with_boxes: bool, color: str, detection: dict[str, Any], chunk: list[_Item]
+    model: Predictor, with_boxes: bool, color: str, detection: dict[str, Any], chunk: list[_Item]
 ) -> list[Faces | InputError]:
     results: list[Faces | InputError] = []
     for batch in pipeline.predict_batches(model, chunk, partial(_load, with_boxes, color), color=color, **detection):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.errors import InputError
+from gpuforest.core.errors import InputError
 
 Indices = tuple[int, ...]
 

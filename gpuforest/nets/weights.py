@@ -18,7 +18,7 @@ def quantise(weights: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     return stored
 
 
-def on_lattice(stored: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+def in_fixed_point(stored: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Float weights that are small multiples of a power of two in each column, and biases to match.
 
     With inputs that are multiples of INPUT_STEP, every product and sum of such a layer is exact in float32.

@@ -6,17 +6,15 @@ frame's points along with the head, and the model, which is noisy, then only cor
 
 from dataclasses import dataclass, replace
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cv2
 import numpy as np
 
-from gpuforest.errors import InputError
-from gpuforest.faces import Faces
+from gpuforest.core.errors import InputError
+from gpuforest.core.faces import Faces
 from gpuforest.io.images import as_image
-
-if TYPE_CHECKING:
-    from gpuforest.model import Model
+from gpuforest.io.inputs import Predictor
 
 _LOST_BELOW = 0.3
 _BETTER_BY = 0.15  # A detection replaces a live track's fit when it scores this much more.
@@ -47,7 +45,7 @@ class Tracker:
 
     def __init__(
         self,
-        model: "Model",
+        model: Predictor,
         *,
         detect_every: int = 10,
         patience: int = 30,

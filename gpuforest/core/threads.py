@@ -1,0 +1,68 @@
+"""Cutting work into chunks, and running them on threads in order."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+
+Item = TypeVar("Item")
+
+_LEAST_PIXEL_BUDGET = 32_000_000
+_PIXELS_PER_IMAGE = 400_000
+_MOST_THREADS = 16
+
+
+def default_threads() -> int:
+    return min(max(2, numba.config.NUMBA_NUM_THREADS), _MOST_THREADS)  # type: ignore[attr-defined]
+
+
+def pixel_budget(batch_size: int) -> int:
+    return max(_LEAST_PIXEL_BUDGET, batch_size * _PIXELS_PER_IMAGE)
+
+
+def chunked(items: Iterable[Item], batch_size: int, pixels: Callable[[Item], float]) -> Iterator[list[Item]]:
+    """Runs of `batch_size` items, or fewer once their pixels reach the budget. Endless ones stand alone."""
+    budget = pixel_budget(batch_size)
+    chunk: list[Item] = []
+    total = 0.0
+    try:
+        for item in items:
+            if (size := pixels(item)) == np.inf and chunk:
+                yield chunk
+                chunk = []
+            chunk.append(item)
+            total += size
+            del item  # A large image must not outlive its chunk.
+            if len(chunk) == batch_size or total >= budget:
+                yield chunk
+                chunk, total = [], 0.0
+    except Exception:
+        if chunk:
+            yield chunk
+        raise
+    if chunk:
+        yield chunk
+
+
+def in_order(submit: Callable[[Item], Any], items: Iterable[Item], ahead: int) -> Iterator[Any]:
+    """The result of the future that `submit` makes of each item, with at most `ahead` unread at a time."""
+    pending: deque[Any] = deque()
+    source = iter(items)
+    failure = None
+    while True:
+        try:
+            item = next(source)
+        except StopIteration:
+            break
+        except Exception as error:  # The items before a failing source still get their results.
+            failure = error
+            break
+        pending.append(submit(item))
+        if len(pending) >= ahead:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
+    if failure:
+        raise failure

@@ -1,0 +1,1 @@
+"""Network layers, their implementations and their stored weights."""

@@ -1,0 +1,1 @@
+"""Predicting from long runs of images, in bounded memory."""
