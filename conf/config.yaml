@@ -6,7 +6,7 @@ defaults:
 
 name: ???
 seed: 0
-stages: ??? # Some of align, glomface, forest, context, visibility, in that order.
+stages: ??? # Some of locate, align, glomface, forest, context, visibility, in that order.
 
 data:
   validation: 0.05 # Share of each data set's photos that is held out.
@@ -37,17 +37,30 @@ align:
   starts: 4 # Boxes for each picture, drawn anew for each round.
   epochs: 7
 
+locate:
+  size: 48 # Of the crop, in pixels.
+  face_size: 26
+  widths: [16, 24, 48, 64] # Each halves the maps.
+  hidden: 96
+  optimiser: muon # Or adam.
+  rate: 0.004
+  batch: 64
+  epochs: 60
+  max_steps: 8000
+
 glomface:
-  size: 96 # Of the crop, in pixels.
-  face_size: 62
-  trunk: [16, 32, 64, 96] # Widths of the shared trunk. Empty gives each point a patch of its own.
+  size: 128 # Of the crop, in pixels.
+  face_size: 84
+  standalone: true # Guess a first shape, and give a full-size mask, the visibility and the score.
+  trunk: [16, 32, 64, 112] # Widths of the shared trunk. Empty gives each point a patch of its own.
   patch_channels: [32, 64, 128] # Without a trunk.
   patch_size: 0 # In pixels. 0 is 12 on a trunk; else 42, or 46 for 29 points or fewer.
   width: 32 # Of each point's token.
   memory: 128
   part_widths: [64, 48, 48, 32] # Group, region, neighbourhood, point.
-  levels: 5
-  iterations: 4
+  levels: 3
+  iterations: 2
+  patch_attention: false # Among the four tokens of each point's patch.
   part_whole: true
   residual: true
   blend: 0.5 # Most share of the align stage's answer, on visible points where the two agree.

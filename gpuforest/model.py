@@ -47,7 +47,7 @@ class Model:
         self.scheme, self.backend = stages[0].scheme, stages[0].backend
         scale, x, y = self.detection_box = tuple(map(float, detection_box))
         self._from_detection = np.array([[scale, complex(x, y)], [0, 1]], np.complex128)
-        self.has_masks = any(stage.kind == "forest" for stage in stages)
+        self.has_masks = any(stage.kind == "forest" or getattr(stage.settings, "standalone", False) for stage in stages)
         self.chunk = self.backend.chunk(max(stage.face_bytes for stage in stages))
         """How many faces go through the stages together."""
         self.batch_size = int(np.clip(self.chunk, 32, 512))

@@ -7,7 +7,11 @@ data:
 glomface:
   size: 320
   face_size: 200
+  standalone: false
   trunk: []
+  levels: 5
+  iterations: 4
+  patch_attention: true
   width: 512
   memory: 1024
   part_widths: [1024, 512, 256, 64]

@@ -66,7 +66,30 @@ class AugmentSettings(Section):
 
 
 @dataclass
-class GlomfaceSettings(Section):
+class DescentSettings(Section):
+    """How PyTorch trains a network."""
+
+    optimiser: str = one_of("adam", "muon")
+    rate: float = between(1e-6, 1)
+    batch: int = between(2, 4096)
+    epochs: float = between(0, 100_000)
+    max_steps: int = between(1, 100_000_000)
+
+
+@dataclass
+class LocateSettings(DescentSettings):
+    size: int = between(16, 256)
+    face_size: int = between(8, 256)
+    widths: list[int] = between(4, 512)
+    hidden: int = between(4, 4096)
+
+    def check(self) -> None:
+        if not self.widths or self.size % 2 ** len(self.widths):
+            self.refuse("widths needs an entry, and a size that can be halved once for each")
+
+
+@dataclass
+class GlomfaceSettings(DescentSettings):
     size: int = between(32, 512)
     face_size: int = between(16, 512)
     trunk: list[int] = between(4, 512)
@@ -80,17 +103,16 @@ class GlomfaceSettings(Section):
     part_whole: bool = required()
     residual: bool = required()
     blend: float = between(0, 1)
-    optimiser: str = one_of("adam", "muon")
-    rate: float = between(1e-6, 1)
-    batch: int = between(2, 4096)
-    epochs: float = between(0, 100_000)
-    max_steps: int = between(1, 100_000_000)
+    patch_attention: bool = field(default=True)
+    standalone: bool = field(default=False)
 
     def check(self) -> None:
         if self.trunk and (len(self.trunk) != 4 or self.size % 16):
             self.refuse("trunk needs four widths, and a size that is a multiple of 16")
         if not self.trunk and (len(self.patch_channels) != 3 or 0 < self.patch_size < 30):
             self.refuse("patch_channels needs three widths, and a patch_size of at least 30")
+        if self.standalone and not self.trunk:
+            self.refuse("standalone needs a trunk")
         if len(self.part_widths) != 4:
             self.refuse("part_widths needs four widths: group, region, neighbourhood and point")
 
@@ -198,9 +220,10 @@ class VisibilitySettings(Section):
 class Settings(Section):
     name: str
     seed: int = between(0, 2**32 - 1)
-    stages: list[str] = one_of("align", "glomface", "forest", "context", "visibility")
+    stages: list[str] = one_of("locate", "align", "glomface", "forest", "context", "visibility")
     data: DataSettings = required()
     augment: AugmentSettings = required()
+    locate: LocateSettings = required()
     align: AlignSettings = required()
     glomface: GlomfaceSettings = required()
     forest: ForestSettings = required()
@@ -219,9 +242,11 @@ class Settings(Section):
 
 def stage_order_fault(kinds: list[str]) -> str | None:
     """Why these stages cannot make a model, if they cannot."""
-    order = ["align", "glomface", "forest", "context", "visibility"]
+    order = ["locate", "align", "glomface", "forest", "context", "visibility"]
     if not kinds or kinds != [kind for kind in order if kind in kinds]:
         return f"expected some of {', '.join(order)}, once each and in that order; got {kinds}"
+    if "locate" in kinds and kinds[1:2] not in (["align"], ["glomface"]):
+        return "locate gives no points, so align or glomface must follow it"
     if ("forest" in kinds) != ("visibility" in kinds) or ("context" in kinds and "forest" not in kinds):
         return "forest and visibility go together, and context needs them"
     return None

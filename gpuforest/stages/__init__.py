@@ -5,8 +5,9 @@ from gpuforest.stages.base import FaceBatch, Stage
 from gpuforest.stages.context import Context
 from gpuforest.stages.forest import Forest
 from gpuforest.stages.glomface import Glomface
+from gpuforest.stages.locate import Locate
 from gpuforest.stages.visibility import Visibility
 
 __all__ = ["STAGES", "FaceBatch", "Stage"]
 
-STAGES: dict[str, type[Stage]] = {stage.kind: stage for stage in (Align, Glomface, Forest, Context, Visibility)}
+STAGES: dict[str, type[Stage]] = {stage.kind: stage for stage in (Locate, Align, Glomface, Forest, Context, Visibility)}

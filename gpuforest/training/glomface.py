@@ -84,7 +84,7 @@ def _loss(outputs: Outputs, batch: Batch) -> Tensor:
     loss = (errors[-1] + sum(errors) / len(errors)) / 2 + 2 * VISIBILITY_WEIGHT * hidden
     if outputs.mask is None:
         return loss
-    masks, label_weights = functional.avg_pool2d(batch["masks"].float() / 255, TRUNK_STRIDE).unbind(1)
+    masks, label_weights = functional.avg_pool2d(batch["masks"].float() / 255, batch["masks"].shape[-1] // outputs.mask.shape[-1]).unbind(1)
     return loss + 2 * MASK_WEIGHT * functional.binary_cross_entropy_with_logits(
         outputs.mask.float(), masks, label_weights
     )

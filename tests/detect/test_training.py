@@ -50,7 +50,7 @@ def test_a_detector_is_learnt_and_a_broken_run_resumes_to_the_same(job, small_mo
     assert len(set(image_index[misses < 12])) >= 16
     assert len(boxes) <= 24
 
-    for step in ("trees-1", "trees", "floors", "confirm"):
+    for step in ("trees-1", "trees", "rejection_thresholds", "confirm"):
         (job.folder / f"detector-{step}.npz").unlink()
     train_detector(job, align, tmp_path / "resumed.npz", SMALL)
     np.testing.assert_equal(read_model_file(tmp_path / "resumed.npz"), read_model_file(tmp_path / "whole.npz"))

@@ -14,7 +14,9 @@ from tests.drawn_faces import drawn_batch
 from tests.small_models import SMALL
 
 SLIM = compose_settings(SMALL["accurate"]).glomface
-PATCHES = replace(SLIM, trunk=[], patch_channels=[4, 16, 16], patch_size=30)
+PATCHES = replace(
+    SLIM, standalone=False, levels=5, patch_attention=True, trunk=[], patch_channels=[4, 16, 16], patch_size=30
+)
 TRIANGLE = Scheme("triangle", ("a", "b", "c"))
 
 

@@ -6,7 +6,7 @@ from gpuforest.core.arrays import Array, as_complex
 from gpuforest.core.geometry import to_image
 from gpuforest.core.settings import GlomfaceSettings
 from gpuforest.nets.array_layers import ArrayPrimitives
-from gpuforest.stages.base import FaceBatch, Mask, Stage
+from gpuforest.stages.base import FaceBatch, Mask, Stage, sigmoid
 from gpuforest.stages.glomface.network import TRUNK_STRIDE, Network
 
 AGREEMENT = 0.05  # In face units.
@@ -22,7 +22,8 @@ class Glomface(Stage):
         )
         crop = self.network.crop
         self.crop_matrix, self.mask_matrix = (
-            self.backend.upload(view.matrix()) for view in (crop, crop.shrunk(TRUNK_STRIDE))
+            self.backend.upload(view.matrix())
+            for view in (crop, crop.shrunk(1 if self.settings.standalone else TRUNK_STRIDE))
         )
         self.face_bytes = 140 * crop.size**2 if self.settings.trunk else len(self.scheme) << 21
 
@@ -48,4 +49,7 @@ class Glomface(Stage):
             points -= moved * (self.settings.blend / (1 + apart * apart))
         if outputs.mask is not None:
             faces.trunk_mask = Mask(outputs.mask, similarities @ self.mask_matrix)
+        if self.settings.standalone:
+            faces.mask = Mask(sigmoid(outputs.mask, xp), faces.trunk_mask.transforms)
+            faces.visibility, faces.fit_logits = sigmoid(outputs.visibility, xp), outputs.fit
         self.move(faces, points)

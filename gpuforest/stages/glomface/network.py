@@ -22,6 +22,7 @@ TRUNK_STRIDE = 4
 PATCH_FILTERS = (7, 5, 3)
 SHAPE_GAIN = 8.0  # Brings a point's distance from the mean shape to about 1.
 STEP_GAIN = 0.05
+GUESS_CHANNELS, FIT_WIDTH = 16, 32
 STEM, HALVE, SAME = Window(4, 2, padding=1), Window(3, 2, padding=1), Window(3, padding=1)
 
 
@@ -62,11 +63,20 @@ class Primitives(Protocol):
 
 @dataclass
 class Outputs:
-    """shapes: (F, L, 2) after each iteration. visibility: (F, L), and mask: (F, S/4, S/4), are log-odds."""
+    """shapes: (F, L, 2) after each iteration, and before them the first guess if there is one. The rest are log-odds.
+
+    visibility: (F, L). mask: (F, S/4, S/4), or (F, S, S) from a standalone network; None without a trunk.
+    fit: (F, 2) that there is a face, and that the points fit it if so; from a standalone network only.
+    """
 
     shapes: list[Array]
     visibility: Array
     mask: Array
+    fit: Array
+
+
+def centred(crops: Array) -> Array:
+    return (crops - 128.0) * (1 / 64)
 
 
 class Network:
@@ -101,35 +111,58 @@ class Network:
     def __call__(self, crops: Array) -> Outputs:
         """`crops` is (F, S, S, 3) luma and chromas, from 0 to 255."""
         ops, settings = self.ops, self.settings
-        pixels = (crops - 128.0) * (1 / 64)
-        maps, mask = self._trunk(pixels) if settings.trunk else (pixels, None)
+        maps, mask, fit = centred(crops), None, None
         shape, memory, shapes = self.mean_shape + self.xp.zeros_like(crops[:, :1, 0, :1]), None, []
+        if settings.trunk:
+            *skips, coarsest = self._encode(maps)
+            coarsest = self._refine("bottom", coarsest)
+            maps = self._decode(coarsest, skips)
+            mask = self._mask(maps)
+            if settings.standalone:
+                shape, memory = self._first_guess(coarsest)
+                shapes.append(shape)
         for _ in range(settings.iterations):
             tokens = self._part_whole(self._patch_tokens(maps, shape), shape)
             memory = self._remember(tokens, memory)
             outputs = ops.dense_by_part("head", self._whole_part(tokens, memory), 3, gain=0.1)
             shape = shape + STEP_GAIN * outputs[..., :2]
             shapes.append(shape)
-        return Outputs(shapes, outputs[..., 2], mask)
+        if settings.standalone:
+            fit = ops.dense("fit", ops.relu(ops.dense("weigh", memory, FIT_WIDTH)), 2, gain=0.1)
+        return Outputs(shapes, outputs[..., 2], mask, fit)
 
-    def _trunk(self, pixels: Array) -> tuple[Array, Array]:
-        """Maps at a quarter of the crop's size that have seen the whole face, and a mask read from them."""
+    def _refine(self, name: str, maps: Array) -> Array:
+        return self.ops.relu(self.ops.convolve(name, maps, maps.shape[-1], SAME) + maps)
+
+    def _encode(self, pixels: Array) -> list[Array]:
+        """Maps at a quarter, an eighth and a sixteenth of the crop's size."""
         ops, widths = self.ops, self.settings.trunk
-
-        def refine(name: str, maps: Array) -> Array:
-            return ops.relu(ops.convolve(name, maps, maps.shape[-1], SAME) + maps)
-
-        maps, skips = ops.convolve("stem", pixels, widths[0], STEM, relu=True), []
+        maps, levels = ops.convolve("stem", pixels, widths[0], STEM, relu=True), []
         for depth, width in enumerate(widths[1:]):
-            maps = refine(f"down{depth}", ops.convolve(f"halve{depth}", maps, width, HALVE, relu=True))
-            skips.append(maps)
-        maps = refine("bottom", skips.pop())
+            maps = self._refine(f"down{depth}", ops.convolve(f"halve{depth}", maps, width, HALVE, relu=True))
+            levels.append(maps)
+        return levels
+
+    def _decode(self, maps: Array, skips: list[Array]) -> Array:
+        """Maps at a quarter of the crop's size that have seen the whole face."""
         for depth, skip in reversed(list(enumerate(skips))):
-            maps = refine(
-                f"up{depth}",
-                ops.add_enlarged(skip, ops.convolve(f"narrow{depth}", maps, skip.shape[-1], Window())),
-            )
-        return maps, ops.dense("mask", maps, 1)[..., 0]
+            narrowed = self.ops.convolve(f"narrow{depth}", maps, skip.shape[-1], Window())
+            maps = self._refine(f"up{depth}", self.ops.add_enlarged(skip, narrowed))
+        return maps
+
+    def _mask(self, maps: Array) -> Array:
+        """A standalone network's cells each give all the pixels that they cover, which keeps the edges sharp."""
+        side, pixels = maps.shape[1], TRUNK_STRIDE if self.settings.standalone else 1
+        blocks = self.ops.dense("mask", maps, pixels * pixels).reshape(-1, side, side, pixels, pixels)
+        return blocks.swapaxes(2, 3).reshape(-1, side * pixels, side * pixels)
+
+    def _first_guess(self, coarsest: Array) -> tuple[Array, Array]:
+        """A shape and a memory from the whole face, which save the iterations their long first steps."""
+        ops, points = self.ops, self.mean_shape.shape[0]
+        summary = ops.convolve("summary", coarsest, GUESS_CHANNELS, Window(), relu=True)
+        memory = self.xp.tanh(ops.dense("gist", summary.reshape(len(summary), -1), self.settings.memory, gain=0.5))
+        offsets = ops.dense("guess", memory, 2 * points, gain=0.1).reshape(-1, points, 2)
+        return self.mean_shape + 2 * STEP_GAIN * offsets, memory
 
     def _patch_tokens(self, maps: Array, shape: Array) -> Array:
         """(F, L, tokens, width) features of the patch at each point."""
@@ -155,7 +188,7 @@ class Network:
     def _part_whole(self, patches: Array, shape: Array) -> Array:
         """One token for each point, which has attended to its patch and then to ever larger parts."""
         ops, settings = self.ops, self.settings
-        if settings.part_whole:
+        if settings.part_whole and settings.patch_attention:
             patches = patches + self._attend("attend_patch", patches, self.whole_patch)
         where = (shape - self.mean_shape) * SHAPE_GAIN
         tokens = ops.dense("token", patches.reshape(*shape.shape[:2], -1), settings.width)
