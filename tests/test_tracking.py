@@ -1,4 +1,8 @@
+import copy
+import pickle
+
 import numpy as np
+import pytest
 
 from tests.fake_model import SHAPE, FakeModel, scene
 
@@ -62,3 +66,15 @@ def test_frames_may_be_bgr_grey_or_change_size():
     blue = scene((10, 10)) * np.uint8([0, 0, 1])
     assert ids(follow([blue, blue], color="bgr")) == [[0], [0]]
     assert ids(follow([scene((10, 10))[..., 0], scene((10, 10), shape=(60, 60))])) == [[0], [0]]
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda tracker: pickle.loads(pickle.dumps(tracker))])
+def test_a_copy_goes_on_as_the_original_does(duplicate):
+    frames = [scene((10 + step, 10), *[(100, 40)] * (step > 3)) for step in range(9)]
+    tracker = FakeModel(noise=0.4).tracker(detect_every=4)
+    for frame in frames[:3]:
+        tracker.update(frame)
+    copied, original = ([each.update(frame) for frame in frames[3:]] for each in (duplicate(tracker), tracker))
+    assert ids(copied) == ids(original) == [[0]] + [[0, 1]] * 5
+    for first, second in zip(copied, original, strict=True):
+        np.testing.assert_array_equal(first.points, second.points)

@@ -5,7 +5,6 @@ frame's points along with the head, and the model, which is noisy, then only cor
 """
 
 from dataclasses import dataclass, replace
-from itertools import count
 from typing import Any
 
 import cv2
@@ -37,6 +36,8 @@ class _Track:
 class Tracker:
     """Gives each face in a video a lasting id and steady points. Use one tracker for each video.
 
+    A pickled or deep-copied tracker goes on from the frame that it had reached.
+
     detect_every: frames between searches for new faces. It also searches whenever a track is lost.
     patience: frames for which a lost face keeps its id.
     smooth: False gives each frame's own fit.
@@ -58,15 +59,15 @@ class Tracker:
         self._model, self._color, self._detection = model, color, detection
         self._detect_every, self._patience, self._smooth = detect_every, patience, smooth
         self._tracks: list[_Track] = []
-        self._ids = count()
-        self._frame_numbers = count()
+        self._tracks_made = self._frames_seen = 0
 
     def update(self, frame: Any) -> Faces:
         """The faces in the next frame, in the order of their `track_ids`."""
         image = as_image(frame, self._color)
         live = [track for track in self._tracks if not track.missed]
         fits = self._follow(image, live)
-        due = next(self._frame_numbers) % self._detect_every == 0
+        due = self._frames_seen % self._detect_every == 0
+        self._frames_seen += 1
         if due or not fits or len(fits) < len(live):
             found = self._model.predict([image], **self._detection)
             self._take_detections(found, fits)
@@ -112,7 +113,8 @@ class Tracker:
                 if track not in fits or found.scores[row] > fits[track].scores[0] + _BETTER_BY:
                     fits[track], track.points = found[row], found.points[row]
         for row in sorted(free):
-            self._tracks.append(_Track(next(self._ids), found.points[row]))
+            self._tracks.append(_Track(self._tracks_made, found.points[row]))
+            self._tracks_made += 1
             fits[self._tracks[-1]] = found[row]
 
     def _age(self, fits: dict[_Track, Faces]) -> None:
