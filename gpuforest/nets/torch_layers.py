@@ -1,4 +1,4 @@
-"""GlomFace's primitives in PyTorch. A layer's weights are made when the network first asks for it."""
+"""Network layers in PyTorch, for training. A layer's weights are made when the network first asks for it."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -52,11 +52,14 @@ class TorchPrimitives(nn.Module):
             else:
                 self.norms[name] = nn.BatchNorm2d(shape[0], device=self.device).train(self.training)
 
-    def convolve(self, name: str, maps: Tensor, width: int, window: Window, relu: bool = False) -> Tensor:
+    def convolve(
+        self, name: str, maps: Tensor, width: int, window: Window, relu: bool = False, skip: Tensor | None = None
+    ) -> Tensor:
         self._make(name, (width, window.size**2 * maps.shape[-1]), 1.0, None)
         filters = self.matrices[name].view(width, window.size, window.size, -1).permute(0, 3, 1, 2)
         convolved = functional.conv2d(maps.permute(0, 3, 1, 2), filters, None, window.stride, window.padding)
         outputs = self.norms[name](convolved).permute(0, 2, 3, 1)
+        outputs = outputs if skip is None else outputs + skip
         return torch.relu(outputs) if relu else outputs
 
     def dense(self, name: str, inputs: Tensor, width: int, gain: float = 1.0) -> Tensor:
