@@ -62,9 +62,13 @@ class TorchPrimitives(nn.Module):
         outputs = outputs if skip is None else outputs + skip
         return torch.relu(outputs) if relu else outputs
 
-    def dense(self, name: str, inputs: Tensor, width: int, gain: float = 1.0) -> Tensor:
+    def dense(self, name: str, inputs: Tensor, width: int, gain: float = 1.0, relu: bool = False) -> Tensor:
         self._make(name, (width, inputs.shape[-1]), gain, (width,))
-        return functional.linear(inputs, self.matrices[name], self.biases[name])
+        outputs = functional.linear(inputs, self.matrices[name], self.biases[name])
+        return torch.relu(outputs) if relu else outputs
+
+    def mix(self, matrix: Tensor, tokens: Tensor) -> Tensor:
+        return matrix @ tokens
 
     def dense_by_part(self, name: str, inputs: Tensor, width: int, gain: float = 1.0, relu: bool = False) -> Tensor:
         parts, length = inputs.shape[1:]
