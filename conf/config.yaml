@@ -51,6 +51,7 @@ locate:
 glomface:
   size: 128 # Of the crop, in pixels.
   face_size: 84
+  lift: 0.15 # How far the face lies below the middle of the crop, in faces.
   standalone: true # Guess a first shape, and give a full-size mask, the visibility and the score.
   trunk: [16, 32, 64, 112] # Widths of the shared trunk. Empty gives each point a patch of its own.
   patch_channels: [32, 64, 128] # Without a trunk.

@@ -183,7 +183,9 @@ class Model:
             return Faces(self.scheme, image_index, sizes, boxes, scores, points)
         inside = (points >= -0.5) & (points <= sizes[:, None, ::-1].astype(np.float32) - 0.5)
         visibility = faces.visibility * (inside[..., 0] & inside[..., 1])
-        masks = (xp.fmax(faces.mask.values, 0) * 255 + 0.5).astype(np.uint8)
+        masks = faces.mask.values
+        if masks.dtype != np.uint8:
+            masks = (xp.fmax(masks, 0) * 255 + 0.5).astype(np.uint8)
         matrices = affine_matrices(faces.mask.transforms, xp)
         return Faces(self.scheme, image_index, sizes, boxes, scores, points, visibility, masks, matrices)
 

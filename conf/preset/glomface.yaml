@@ -7,6 +7,7 @@ data:
 glomface:
   size: 320
   face_size: 200
+  lift: 0.1
   standalone: false
   trunk: []
   levels: 5

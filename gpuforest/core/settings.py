@@ -105,6 +105,7 @@ class GlomfaceSettings(DescentSettings):
     blend: float = between(0, 1)
     patch_attention: bool = field(default=True)
     standalone: bool = field(default=False)
+    lift: float = field(default=0.1, metadata={"range": (-0.5, 0.5)})
 
     def check(self) -> None:
         if self.trunk and (len(self.trunk) != 4 or self.size % 16):

@@ -10,8 +10,8 @@ from gpuforest.core.arrays import Array, as_complex, to_host
 from gpuforest.core.geometry import Crop
 from gpuforest.detect.candidates import Candidates
 from gpuforest.detect.pyramid import Pyramid
-from gpuforest.nets.array_layers import ArrayPrimitives, ExactPrimitives
-from gpuforest.nets.weights import in_fixed_point
+from gpuforest.nets.inference import load_exact_network
+from gpuforest.nets.layers import SAME, InferenceLayers
 
 MOVE_UNIT = 0.1  # An output of 1, in face units.
 LONGEST_MOVE = 0.6
@@ -30,7 +30,7 @@ class Architecture:
 
 SCREEN = Architecture("screen", Crop(40, 25, 0.05), (32, 32), (0, 1), 96)
 CONFIRM = Architecture("confirm", Crop(64, 38, 0.08), (32, 48, 64), (0, 1, 2), 128)
-HALVING, NEIGHBOURS = Window(2, stride=2), Window(3, padding=1)
+HALVING = Window(2, stride=2)
 
 
 def crop_features(
@@ -46,7 +46,7 @@ def crop_features(
     return pyramid.backend.gradient_planes(crops).transpose(0, 2, 3, 1).astype(np.float32, order="C")
 
 
-def verifier_network(ops: ArrayPrimitives, architecture: Architecture, maps: Array) -> Array:
+def verifier_network(ops: InferenceLayers, architecture: Architecture, maps: Array) -> Array:
     """(F, 5): the log-odds of a face, and the x, y of the changes to a similarity's step and origin."""
     for number, (width, convolutions) in enumerate(zip(architecture.widths, architecture.convolutions, strict=True)):
         name = f"{architecture.name}.{number}"
@@ -54,7 +54,7 @@ def verifier_network(ops: ArrayPrimitives, architecture: Architecture, maps: Arr
         for repeat in range(convolutions):
 
             def branch(values: Array, name: str = f"{name}.{repeat}", width: int = width) -> Array:
-                return ops.convolve(name, values, width, NEIGHBOURS, relu=True)
+                return ops.convolve(name, values, width, SAME, relu=True)
 
             maps = ops.residual(maps, branch)
     hidden = ops.dense(f"{architecture.name}.hidden", ops.flatten(maps), architecture.hidden, relu=True)
@@ -64,9 +64,10 @@ def verifier_network(ops: ArrayPrimitives, architecture: Architecture, maps: Arr
 class Verifier:
     def __init__(self, backend: Backend, architecture: Architecture, arrays: Mapping[str, np.ndarray]) -> None:
         self.backend, self.architecture = backend, architecture
-        # Exact, as in the align stage, which would magnify a last digit of these boxes.
-        own = in_fixed_point({name: array for name, array in arrays.items() if name.startswith(architecture.name)})
-        self._ops = ExactPrimitives(backend, {name: backend.upload(own[name].astype(np.float32)) for name in own})
+        own = {name: array for name, array in arrays.items() if name.startswith(architecture.name)}
+        self._forward = load_exact_network(
+            backend, own, lambda ops: lambda maps: [verifier_network(ops, architecture, maps)]
+        )
         self._chunk = max(backend.work_bytes // (64 * architecture.crop.size**2), 1)
 
     def __call__(self, pyramid: Pyramid, found: Candidates) -> Candidates:
@@ -75,7 +76,7 @@ class Verifier:
         def run(start: int) -> Array:
             some = found[start : start + self._chunk]
             maps = crop_features(self.architecture, pyramid, some.image_index, some.similarities)
-            return verifier_network(self._ops, self.architecture, maps)
+            return self._forward(maps)[0]
 
         if not len(found):
             return found

@@ -1,22 +1,25 @@
-"""Network layers for inference, on NumPy or CuPy."""
+"""The layers on NumPy or CuPy arrays: for inference on a GPU, and for training without PyTorch."""
 
 from collections.abc import Callable, Mapping
+from typing import Self
 
 import numpy as np
 
 from gpuforest.backend import Backend, Window
 from gpuforest.core.arrays import Array
-from gpuforest.nets.weights import INPUT_STEP
-
-POINTWISE = Window()
-ROUNDER = np.float32(1.5 * 2**23 * INPUT_STEP)  # Near this number, float32 has steps of just INPUT_STEP.
+from gpuforest.nets.layers import POINTWISE, centred
+from gpuforest.nets.weights import dequantise
 
 
-class ArrayPrimitives:
-    """The layers of `glomface.network.Primitives`, with stored weights. Widths and gains are training's concern."""
+class ArrayLayers:
+    """`layers.InferenceLayers`, with float32 weights on the backend's device."""
 
     def __init__(self, backend: Backend, weights: Mapping[str, Array]) -> None:
         self.backend, self.xp, self.weights = backend, backend.xp, weights
+
+    @classmethod
+    def from_stored(cls, backend: Backend, stored: Mapping[str, np.ndarray]) -> Self:
+        return cls(backend, {name: backend.upload(array) for name, array in dequantise(stored).items()})
 
     def constant(self, array: np.ndarray) -> Array:
         return self.backend.upload(array.astype(np.float32))
@@ -24,8 +27,13 @@ class ArrayPrimitives:
     def _layer(self, name: str) -> tuple[Array, Array]:
         return self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
 
-    def convolve(self, name: str, maps: Array, width: int, window: Window, relu: bool = False) -> Array:
-        return self.backend.convolve(maps, *self._layer(name), window, relu)
+    def convolve(
+        self, name: str, maps: Array, width: int, window: Window, relu: bool = False, skip: Array | None = None
+    ) -> Array:
+        outputs = self.backend.convolve(maps, *self._layer(name), window, relu and skip is None)
+        if skip is None:
+            return outputs
+        return self.relu(outputs + skip) if relu else outputs + skip
 
     def dense(self, name: str, inputs: Array, width: int, gain: float = 1.0, relu: bool = False) -> Array:
         rows = inputs.reshape(1, 1, -1, inputs.shape[-1])
@@ -34,21 +42,22 @@ class ArrayPrimitives:
     def dense_by_part(self, name: str, inputs: Array, width: int, gain: float = 1.0, relu: bool = False) -> Array:
         return self.backend.dense_by_part(inputs, *self._layer(name), relu)
 
+    def mix(self, matrix: Array, tokens: Array) -> Array:
+        return matrix @ tokens
+
     def offset(self, name: str, tokens: Array) -> Array:
         tokens += self.weights[f"{name}.bias"]
         return tokens
 
     def relu(self, values: Array, linear: int = 0) -> Array:
-        """The first `linear` channels pass unchanged."""
         bent = values[..., linear:]
         self.xp.maximum(bent, 0, out=bent)
         return values
 
-    def flatten(self, maps: Array) -> Array:
-        return maps.reshape(len(maps), -1)
+    def flatten(self, values: Array) -> Array:
+        return values.reshape(len(values), -1)
 
     def join(self, values: Array, extra: Array) -> Array:
-        """Each face's values in one row, followed by (F, N) inputs."""
         return self.xp.concatenate([values.reshape(len(values), -1), extra], axis=1)
 
     def residual(self, values: Array, branch: Callable[[Array], Array]) -> Array:
@@ -65,34 +74,11 @@ class ArrayPrimitives:
     def sample(self, maps: Array, positions: Array) -> Array:
         return self.backend.sample(maps, positions)
 
+    def pixels(self, crops: Array) -> Array:
+        return centred(crops.transpose(0, 2, 3, 1).astype(np.float32, order="C"))
 
-class ExactPrimitives(ArrayPrimitives):
-    """For weights from `in_fixed_point`: layers round their inputs, which makes their sums exact.
+    def sigmoid(self, logits: Array) -> Array:
+        return 0.5 + 0.5 * self.xp.tanh(0.5 * logits)
 
-    Layers by part must be given whole numbers.
-    """
-
-    def convolve(self, name: str, maps: Array, width: int, window: Window, relu: bool = False) -> Array:
-        return super().convolve(name, _rounded(maps), width, window, relu)
-
-    def dense(self, name: str, inputs: Array, width: int, gain: float = 1.0, relu: bool = False) -> Array:
-        return super().dense(name, _rounded(inputs), width, gain, relu)
-
-
-def _rounded(values: Array) -> Array:
-    rounded = values + ROUNDER
-    rounded -= ROUNDER
-    return rounded
-
-
-def point_network(
-    ops: ArrayPrimitives, name: str, features: Array, extra: Array, point_width: int, width: int, outputs: int
-) -> Array:
-    """(F, outputs) from (F, P, K) features and (F, N) more inputs.
-
-    Each point has a small layer of its own. The layer above sees them all, and so can discount covered ones.
-    A quarter of it is linear, which carries the plain regression.
-    """
-    local = ops.dense_by_part(f"{name}.local", features, point_width, relu=True)
-    hidden = ops.relu(ops.dense(f"{name}.hidden", ops.join(local, extra), width), width // 4)
-    return ops.dense(f"{name}.out", hidden, outputs, gain=0.1)
+    def probability_bytes(self, logits: Array) -> Array:
+        return (self.xp.fmax(self.sigmoid(logits), 0) * 255 + 0.5).astype(np.uint8)

@@ -1,10 +1,11 @@
 """The align stage: rounds of regression from gradient orientations at the current points.
 
-Each round rounds its crop to bytes, which magnifies any difference in the round before: a last digit would grow
-to a fifth of a pixel. So the networks' sums are exact and the geometry is in float64, and all devices agree.
+Its sums are exact (see `nets.exact`) and its geometry is in float64, so that all devices agree.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,8 @@ from gpuforest.backend.constants import ORIENTATIONS
 from gpuforest.core.arrays import Array, as_complex, as_pairs
 from gpuforest.core.geometry import Crop, spread_points, square_grid, to_face, to_image
 from gpuforest.core.settings import AlignSettings
-from gpuforest.nets.array_layers import ArrayPrimitives, ExactPrimitives, point_network
-from gpuforest.nets.weights import in_fixed_point
+from gpuforest.nets.inference import Forward, load_exact_network
+from gpuforest.nets.layers import InferenceLayers, point_network
 from gpuforest.stages.base import FaceBatch, Stage
 
 FIT_FACE_SIZE, FIT_POINTS, FIT_WIDTH = 44, 32, 96
@@ -22,8 +23,7 @@ SHAPE_GAIN = 8.0  # Brings a point's distance from the mean shape to about 1.
 STEP_PIXELS = 2.0  # An output of 1 moves a point this far in the round's crop.
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(NamedTuple):
     """features: (F, P, 72) whole numbers to 255. shape: (F, 2 L), the points' offsets from the mean shape."""
 
     features: Array
@@ -62,13 +62,13 @@ class Reader:
         return as_pairs((targets - points) / (similarities[:, :1] * (STEP_PIXELS / self.crop.face)))
 
 
-def round_network(ops: ArrayPrimitives, settings: AlignSettings, number: int, reading: Reading) -> Array:
+def round_network(ops: InferenceLayers, settings: AlignSettings, number: int, reading: Reading) -> Array:
     """(F, 2 L) steps for the points."""
     widths = (settings.point_width, settings.width, reading.shape.shape[1])
     return point_network(ops, f"round{number}", reading.features, reading.shape, *widths)
 
 
-def fit_network(ops: ArrayPrimitives, settings: AlignSettings, reading: Reading) -> Array:
+def fit_network(ops: InferenceLayers, settings: AlignSettings, reading: Reading) -> Array:
     """(F, 2) log-odds that there is a face, and that the points fit it if so."""
     return point_network(ops, "fit", reading.features, reading.shape, settings.point_width, FIT_WIDTH, 2)
 
@@ -82,19 +82,25 @@ class Align(Stage):
         sizes = zip(self.settings.face_sizes, self.settings.points_read, strict=True)
         self.readers = [Reader(self.backend, self.mean_shape, *size) for size in sizes]
         self.fit_reader = Reader(self.backend, self.mean_shape, FIT_FACE_SIZE, FIT_POINTS)
-        self.ops = ExactPrimitives(self.backend, self.weights(in_fixed_point))
+        self.rounds = [
+            self._network(f"round{number}", partial(round_network, settings=self.settings, number=number))
+            for number in range(len(self.readers))
+        ]
+        self.fit = self._network("fit", partial(fit_network, settings=self.settings))
+
+    def _network(self, name: str, network: Callable[..., Array]) -> Forward:
+        own = {key: array for key, array in self.arrays.items() if key.startswith(f"{name}.")}
+        return load_exact_network(self.backend, own, lambda ops: lambda *read: [network(ops, reading=Reading(*read))])
 
     def apply(self, faces: FaceBatch) -> None:
         self.run_rounds(faces, len(self.readers))
-        faces.fit_logits = fit_network(
-            self.ops, self.settings, self.fit_reader(faces.views, faces.similarities, faces.points)
-        )
+        (faces.fit_logits,) = self.fit(*self.fit_reader(faces.views, faces.similarities, faces.points))
 
     def run_rounds(self, faces: FaceBatch, count: int) -> None:
         similarities = faces.similarities.astype(np.complex128)
         points = to_image(similarities, self.fit_reader.mean_shape)
-        for number, reader in enumerate(self.readers[:count]):
-            steps = round_network(self.ops, self.settings, number, reader(faces.views, similarities, points))
+        for reader, forward in zip(self.readers[:count], self.rounds, strict=False):
+            (steps,) = forward(*reader(faces.views, similarities, points))
             points = reader.stepped(similarities, points, steps)
             similarities = points @ self.fitter
         faces.points, faces.similarities = points.astype(np.complex64), similarities.astype(np.complex64)

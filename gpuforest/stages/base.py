@@ -1,7 +1,7 @@
 """What every stage takes and gives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -13,12 +13,14 @@ from gpuforest.core.errors import ModelFileError
 from gpuforest.core.geometry import similarity_fitter
 from gpuforest.core.schemes import Scheme
 from gpuforest.core.settings import Section
+from gpuforest.nets.inference import Builder, Forward, load_network
+from gpuforest.nets.layers import InferenceLayers
 from gpuforest.nets.weights import dequantise
 
 
 @dataclass
 class Mask:
-    """(F, S, S) float32 probabilities of visible face, and the (F, 2) transforms of those crops."""
+    """(F, S, S) probabilities of visible face, as float32 or as uint8 to 255, and the (F, 2) transforms of those crops."""
 
     values: Array
     transforms: Array
@@ -77,13 +79,12 @@ class Stage(ABC):
     def move(self, faces: FaceBatch, points: Array) -> None:
         faces.points, faces.similarities = points, points @ self.fitter
 
-    def weights(self, unpack: Callable[[Mapping[str, np.ndarray]], dict] = dequantise) -> dict[str, Array]:
+    def weights(self) -> dict[str, Array]:
         """The networks' weights, as float32 on the device."""
-        return {
-            name: self.backend.upload(array.astype(np.float32, copy=False))
-            for name, array in unpack(self.arrays).items()
-            if name.endswith((".weight", ".bias"))
-        }
+        return {name: self.backend.upload(array) for name, array in dequantise(self.arrays).items()}
+
+    def network(self, build: Builder) -> Forward:
+        return load_network(self.backend, self.arrays, build)
 
     def checked(
         self, name: str, dtype: type, shape: tuple[int | None, ...], limits: tuple[float, float] | None = None
@@ -104,6 +105,19 @@ class Stage(ABC):
                 f"{self.kind}.{name} runs from {array.min()} to {array.max()}; expected {limits[0]} to {limits[1]}"
             )
         return array
+
+
+class CalibratedStage(Stage):
+    """A stage whose convolutions can run in 8 bits, once training has measured the ranges of their outputs."""
+
+    eight_bit = True
+
+    @abstractmethod
+    def crops(self, faces: FaceBatch) -> Array:
+        """The network's input."""
+
+    @abstractmethod
+    def build(self, ops: InferenceLayers) -> Forward: ...
 
 
 def sigmoid(logits: Array, xp: Any) -> Array:

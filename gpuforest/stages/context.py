@@ -9,8 +9,9 @@ from gpuforest.backend import Backend, Window
 from gpuforest.core.arrays import Array, as_pairs
 from gpuforest.core.geometry import square_grid, to_face, to_image
 from gpuforest.core.settings import ContextSettings
-from gpuforest.nets.array_layers import ArrayPrimitives
-from gpuforest.stages.base import FaceBatch, Mask, Stage, sigmoid
+from gpuforest.nets.inference import Forward
+from gpuforest.nets.layers import InferenceLayers
+from gpuforest.stages.base import FaceBatch, Mask, Stage
 from gpuforest.stages.planes import ShapePlanes
 
 BLOCK = 4  # The network works on blocks of this many mask pixels a side.
@@ -60,7 +61,7 @@ class ContextFeatures:
         return xp.concatenate([*parts, planes.reshape(count, self.side, self.side, -1)], axis=3)
 
 
-def context_network(ops: ArrayPrimitives, settings: ContextSettings, features: Array) -> Array:
+def context_network(ops: InferenceLayers, settings: ContextSettings, features: Array) -> Array:
     """(F, side, side, BLOCK * BLOCK) to add to the forest's log-odds."""
     maps = ops.dense("blocks", features, settings.width)
     for number, dilation in enumerate(settings.dilations):
@@ -82,11 +83,16 @@ class Context(Stage):
     face_bytes = 700 << 10
 
     def prepare(self) -> None:
-        self.ops = ArrayPrimitives(self.backend, self.weights())
+        self.forward = self.network(self._build)
         self.features = ContextFeatures(self.backend, int(self.checked("size", np.int32, (), (BLOCK, 512))))
+
+    def _build(self, ops: InferenceLayers) -> Forward:
+        def forward(features: Array) -> list[Array]:
+            logits = forest_logits(features) + context_network(ops, self.settings, features)
+            return [from_blocks(ops.sigmoid(logits))]
+
+        return forward
 
     def apply(self, faces: FaceBatch) -> None:
         assert faces.mask is not None
-        features = self.features(faces)
-        logits = forest_logits(features) + context_network(self.ops, self.settings, features)
-        faces.mask = Mask(from_blocks(sigmoid(logits, self.xp)), faces.mask.transforms)
+        faces.mask = Mask(*self.forward(self.features(faces)), faces.mask.transforms)

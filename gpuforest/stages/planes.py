@@ -8,7 +8,7 @@ from gpuforest.backend import Backend, Window, constants
 from gpuforest.core.arrays import Array, as_pairs, whole_numbers
 from gpuforest.core.geometry import Crop, square_grid, to_face
 from gpuforest.core.settings import ForestSettings
-from gpuforest.nets.array_layers import ArrayPrimitives
+from gpuforest.nets.inference import Forward, load_network
 from gpuforest.stages.base import FaceBatch
 
 SHAPE_LIFT = 0.12
@@ -62,8 +62,16 @@ def gabor_filters(scale: int) -> np.ndarray:
     waves = np.exp(1j * wave_number * (window * np.exp(-1j * np.pi * np.arange(GABOR_ANGLES) / GABOR_ANGLES)).real)
     filters = envelope * (waves - (envelope * waves).sum(axis=0) / envelope.sum())
     filters /= np.linalg.norm(filters, axis=0) * spread
-    # On this lattice, sums over whole-number pixels are exact, so that every device makes the same planes.
+    # In this fixed point, sums over whole-number pixels are exact, so that every device makes the same planes.
     return np.rint(np.concatenate([filters.real, filters.imag], axis=1) * 4096).astype(np.float32) / 4096
+
+
+def _filter_bank(backend: Backend, bank: np.ndarray) -> Forward:
+    side, count = round(len(bank) ** 0.5), bank.shape[1]
+    weights, window = {"bank.weight": bank, "bank.bias": np.zeros(count, np.float32)}, Window(side, padding=side // 2)
+    return load_network(
+        backend, weights, lambda ops: lambda grey: [ops.convolve("bank", grey, count, window).transpose(0, 3, 1, 2)]
+    )
 
 
 class GaborPlanes(Planes):
@@ -78,15 +86,11 @@ class GaborPlanes(Planes):
         self.radii = np.repeat(settings.box_radii, self.CHANNELS)
         filters = {f"gabor{scale}": gabor_filters(scale) for scale in range(GABOR_SCALES)}
         filters["gradient"] = as_pairs(square_grid(3) * (np.abs(square_grid(3)) == 1))
-        self.sides = {name: round(len(bank) ** 0.5) for name, bank in filters.items()}
-        weights = {f"{name}.weight": bank for name, bank in filters.items()}
-        weights |= {f"{name}.bias": np.zeros(bank.shape[1], np.float32) for name, bank in filters.items()}
-        self.ops = ArrayPrimitives(backend, {name: backend.upload(array) for name, array in weights.items()})
+        self.filters = {name: _filter_bank(backend, bank) for name, bank in filters.items()}
 
     def _filtered(self, name: str, grey: Array) -> Array:
         """(F, filters, S, S)."""
-        responses = self.ops.convolve(name, grey[..., None], 0, Window(self.sides[name], padding=self.sides[name] // 2))
-        return self.xp.ascontiguousarray(responses.transpose(0, 3, 1, 2))
+        return self.xp.ascontiguousarray(self.filters[name](grey[..., None])[0])
 
     def __call__(self, faces: FaceBatch) -> Array:
         xp, grey = self.xp, self._crops(faces, 1)[:, 0].astype(np.float32)

@@ -8,8 +8,9 @@ from gpuforest.backend import Backend
 from gpuforest.core.arrays import Array, as_pairs
 from gpuforest.core.geometry import square_grid, to_face
 from gpuforest.core.settings import VisibilitySettings
-from gpuforest.nets.array_layers import ArrayPrimitives
-from gpuforest.stages.base import FaceBatch, Stage, sigmoid
+from gpuforest.nets.inference import Forward
+from gpuforest.nets.layers import InferenceLayers
+from gpuforest.stages.base import FaceBatch, Stage
 
 WIDTH = 16
 RING_STEP = 0.05  # In face units.
@@ -45,16 +46,23 @@ class VisibilityFeatures:
         return xp.concatenate(parts, axis=2)
 
 
-def visibility_network(ops: ArrayPrimitives, features: Array) -> Array:
+def visibility_network(ops: InferenceLayers, features: Array) -> Array:
     """(F, L, 1) log-odds. All points share the weights and see only their own features, so they follow the mask."""
     hidden = ops.relu(ops.offset("identity", ops.dense("clues", features, WIDTH)))
     return ops.dense("visible", hidden, 1, gain=0.3)
 
 
-def score_network(ops: ArrayPrimitives, features: Array, fit_logits: Array) -> Array:
+def score_network(ops: InferenceLayers, features: Array, fit_logits: Array) -> Array:
     """(F, 2) to add to the earlier stages' `fit_logits`."""
     joined = ops.join(ops.dense("summary", features, 4, relu=True), 0.25 * fit_logits)
     return ops.dense("score", ops.dense("weigh", joined, WIDTH, relu=True), 2, gain=0.1)
+
+
+def _build(ops: InferenceLayers) -> Forward:
+    def forward(features: Array, earlier: Array) -> list[Array]:
+        return [ops.sigmoid(visibility_network(ops, features)[..., 0]), earlier + score_network(ops, features, earlier)]
+
+    return forward
 
 
 def earlier_fit(faces: FaceBatch, xp: Any) -> Array:
@@ -69,10 +77,7 @@ class Visibility(Stage):
     def prepare(self) -> None:
         upload = self.backend.upload
         if self.settings.method == "learnt":
-            self.features, self.ops = (
-                VisibilityFeatures(self.backend, self.mean_shape),
-                ArrayPrimitives(self.backend, self.weights()),
-            )
+            self.features, self.forward = VisibilityFeatures(self.backend, self.mean_shape), self.network(_build)
             return
         grid = square_grid(7, 2 * self.settings.radius / 7)
         self.disc = upload(grid[np.abs(grid) <= self.settings.radius])
@@ -85,9 +90,7 @@ class Visibility(Stage):
         (self._learnt if self.settings.method == "learnt" else self._share)(faces)
 
     def _learnt(self, faces: FaceBatch) -> None:
-        features, earlier = self.features(faces), earlier_fit(faces, self.xp)
-        faces.visibility = sigmoid(visibility_network(self.ops, features)[..., 0], self.xp)
-        faces.fit_logits = earlier + score_network(self.ops, features, earlier)
+        faces.visibility, faces.fit_logits = self.forward(self.features(faces), earlier_fit(faces, self.xp))
 
     def _share(self, faces: FaceBatch) -> None:
         """The paper's rule: the mask's share of a disc about the point."""

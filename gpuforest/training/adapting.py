@@ -11,10 +11,11 @@ from gpuforest.training.corpus import Corpus
 
 # The settings that decide the shapes of a stage's arrays.
 STRUCTURE = {
+    "locate": ("size", "face_size", "widths", "hidden"),
     "align": ("face_sizes", "points_read", "point_width", "width"),
     "glomface": (
         *("size", "face_size", "trunk", "patch_channels", "patch_size", "width", "memory", "part_widths"),
-        *("levels", "iterations", "part_whole", "residual"),
+        *("levels", "iterations", "part_whole", "residual", "patch_attention", "standalone", "lift"),
     ),
     "forest": ("planes", "size", "face_size", "box_radii", "patch", "label_patch", "votes_per_leaf"),
     "context": ("width", "dilations"),

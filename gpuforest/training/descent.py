@@ -10,7 +10,7 @@ import numpy as np
 from gpuforest.backend import Backend, Window
 from gpuforest.core.arrays import Array, to_host
 from gpuforest.core.progress import progress
-from gpuforest.nets.array_layers import ArrayPrimitives
+from gpuforest.nets.array_layers import ArrayLayers
 from gpuforest.nets.weights import dequantise, quantise
 
 BYTE_MEAN, BYTE_SPREAD = 80.0, 48.0
@@ -20,7 +20,7 @@ ORTHOGONALISER = (3.4445, -4.7750, 2.0315)
 ADAPTING_RATE = 0.25
 
 
-class Learner(ArrayPrimitives):
+class Learner(ArrayLayers):
     """Layers that make their weights on first use, and record how to pass gradients back.
 
     They use the array code of `Backend`, and not a device's own shortcuts, so that all devices learn alike.
@@ -82,8 +82,11 @@ class Learner(ArrayPrimitives):
         outputs = self._affine(name, inputs, width, gain, back)
         return self.relu(outputs) if relu else outputs
 
-    def convolve(self, name: str, maps: Array, width: int, window: Window, relu: bool = False) -> Array:
-        """Only convolutions that keep the map's size."""
+    def convolve(
+        self, name: str, maps: Array, width: int, window: Window, relu: bool = False, skip: Array | None = None
+    ) -> Array:
+        """Only convolutions that keep the map's size. Gradients pass round a layer by `residual`, not `skip`."""
+        assert skip is None
 
         def back(gradient: Array) -> Array:
             filters = self.weights[f"{name}.weight"].reshape(window.size**2, -1, width)[::-1]

@@ -21,6 +21,7 @@ def estimated_bytes(settings: Settings, faces: int, points: int) -> int:
     patches = max(forest.patches_masked, forest.patches_unmasked) * (300 + 8 * forest.label_patch**2)
     blocks = (planes.cells.size // BLOCK) ** 2 * (4 * BLOCK**2 + 4 * ShapePlanes.CHANNELS)
     working = {
+        "locate": PYTORCH + settings.locate.batch * 600 * settings.locate.size**2,
         "align": example_count(align, faces) * (1.5 * picture + align.starts * row),
         "glomface": PYTORCH + glomface.batch * (600 * glomface.size**2 if glomface.trunk else points << 22),
         "forest": tree_faces(forest, faces) * ((planes.count + 3) * planes.size**2 + patches),

@@ -6,8 +6,8 @@ import numpy as np
 
 from gpuforest.core.arrays import Array, to_host
 from gpuforest.core.settings import VisibilitySettings
-from gpuforest.nets.array_layers import ArrayPrimitives
-from gpuforest.nets.weights import SCALE, dequantise
+from gpuforest.nets.array_layers import ArrayLayers
+from gpuforest.nets.weights import SCALE
 from gpuforest.stages.base import sigmoid
 from gpuforest.stages.visibility import VisibilityFeatures, earlier_fit, score_network, visibility_network
 from gpuforest.training.corpus import TrainingSample, draw, label_probabilities
@@ -40,7 +40,7 @@ def _observe(job: Job, faces: list[TrainingSample], name: str, plain: bool = Fal
         earlier = earlier_fit(batch, job.backend.xp)
         return to_host(features_of(batch)), to_host(earlier), examples.visibility(points, jaw, outlines), fits
 
-    return Observed(*map(np.concatenate, zip(*in_chunks(job, "VisibilityFeatures", len(faces), observe), strict=True)))
+    return Observed(*map(np.concatenate, zip(*in_chunks(job, "Features", len(faces), observe), strict=True)))
 
 
 def _observe_non_faces(job: Job, count: int) -> tuple[np.ndarray, ...]:
@@ -82,7 +82,7 @@ def _train_visibility(job: Job, settings: VisibilitySettings, seen: Observed) ->
         draw(faces, CALIBRATION_COPIES * len(faces), probabilities, job.random("calibration")),
         "calibration-faces",
     )
-    ops = ArrayPrimitives(job.backend, {name: upload(array) for name, array in dequantise(arrays).items()})
+    ops = ArrayLayers.from_stored(job.backend, arrays)
     logits, known = to_host(visibility_network(ops, upload(held.features)))[..., 0], held.labels >= 0
     gain, offset = platt(logits[known], held.labels[known])
     return arrays | {

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from gpuforest.backend import get_backend
-from gpuforest.nets.array_layers import ArrayPrimitives, point_network
+from gpuforest.nets.array_layers import ArrayLayers
+from gpuforest.nets.layers import point_network
 from gpuforest.nets.weights import dequantise
 from gpuforest.stages.context import context_network
 from gpuforest.stages.visibility import score_network, visibility_network
@@ -33,7 +34,7 @@ def test_gradients_match_finite_differences(name):
     for key, gradient in learner.gradients.items():
         step = (2e-3 * gradient / np.linalg.norm(gradient)).astype(np.float32)
         up, down = (
-            (network(ArrayPrimitives(CPU, learner.weights | {key: learner.weights[key] + move}), inputs) * slope).sum()
+            (network(ArrayLayers(CPU, learner.weights | {key: learner.weights[key] + move}), inputs) * slope).sum()
             for move in (step, -step)
         )
         assert (up - down) / 4e-3 == pytest.approx(np.linalg.norm(gradient), rel=0.05), key
@@ -49,7 +50,7 @@ def test_a_network_learns_and_its_stored_weights_read_raw_bytes():
         return point_network(learner, "net", learner.centred(inputs[rows]), extra[rows], 16, 32, 2) - targets[rows]
 
     weights = dequantise(descend(learner, gradient_of, 2000, 15, 64, "test", rate=0.02))
-    outputs = point_network(ArrayPrimitives(CPU, weights), "net", inputs.astype(np.float32), extra, 16, 32, 2)
+    outputs = point_network(ArrayLayers(CPU, weights), "net", inputs.astype(np.float32), extra, 16, 32, 2)
     assert np.abs(outputs - targets).mean() < 0.15 * targets.std()
     adapted = Learner(CPU, random, weights)
     again = point_network(adapted, "net", adapted.centred(inputs), extra, 16, 32, 2)

@@ -1,4 +1,4 @@
-"""GlomFace's forward pass, written once for PyTorch, NumPy and CuPy.
+"""GlomFace's forward pass, written once for every implementation of the layers.
 
 Maps are (faces, rows, columns, channels) and tokens are (faces, points, width). Shapes are in face units.
 """
@@ -6,15 +6,15 @@ Maps are (faces, rows, columns, channels) and tokens are (faces, points, width).
 from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
-from typing import Any, Protocol
 
 import numpy as np
 
 from gpuforest.backend import Window
-from gpuforest.core.arrays import Array, as_pairs
+from gpuforest.core.arrays import as_pairs
 from gpuforest.core.geometry import Crop, square_grid
 from gpuforest.core.schemes import Scheme
 from gpuforest.core.settings import GlomfaceSettings
+from gpuforest.nets.layers import HALVE, POINTWISE, SAME, STEM, Layers, Tensor, centred
 from gpuforest.stages.glomface.hierarchy import POINT, part_levels
 
 LIFT = 0.1
@@ -23,42 +23,6 @@ PATCH_FILTERS = (7, 5, 3)
 SHAPE_GAIN = 8.0  # Brings a point's distance from the mean shape to about 1.
 STEP_GAIN = 0.05
 GUESS_CHANNELS, FIT_WIDTH = 16, 32
-STEM, HALVE, SAME = Window(4, 2, padding=1), Window(3, 2, padding=1), Window(3, padding=1)
-
-
-class Primitives(Protocol):
-    """What differs between training and inference. Layers are found, or made, by name."""
-
-    xp: Any
-
-    def constant(self, array: np.ndarray) -> Array: ...
-
-    def convolve(self, name: str, maps: Array, width: int, window: Window, relu: bool = False) -> Array:
-        """Convolution and batch norm."""
-
-    def dense(self, name: str, inputs: Array, width: int, gain: float = 1.0) -> Array:
-        """One affine layer over the last axis. `gain` scales its first weights."""
-
-    def dense_by_part(self, name: str, inputs: Array, width: int, gain: float = 1.0, relu: bool = False) -> Array:
-        """An affine layer over (faces, parts, inputs), with its own weights for each part."""
-
-    def offset(self, name: str, tokens: Array) -> Array:
-        """Add a learnt vector to each token."""
-
-    def relu(self, values: Array) -> Array:
-        """It may overwrite `values`."""
-
-    def attend(self, tokens: Array, narrow: int, allowed: Array) -> Array:
-        """Softmax attention between the pairs where `allowed` is 1.
-
-        Each token is a query and a key, both `narrow` wide, and then a value.
-        """
-
-    def add_enlarged(self, fine: Array, coarse: Array) -> Array:
-        """The sum of two maps, where each coarse cell covers 2x2 fine ones."""
-
-    def sample(self, maps: Array, positions: Array) -> Array:
-        """(F, N, C) bilinear reads at (F, N, 2) x, y. No gradient reaches the positions."""
 
 
 @dataclass
@@ -69,20 +33,20 @@ class Outputs:
     fit: (F, 2) that there is a face, and that the points fit it if so; from a standalone network only.
     """
 
-    shapes: list[Array]
-    visibility: Array
-    mask: Array
-    fit: Array
+    shapes: list[Tensor]
+    visibility: Tensor
+    mask: Tensor
+    fit: Tensor
 
 
-def centred(crops: Array) -> Array:
-    return (crops - 128.0) * (1 / 64)
+def glomface_crop(settings: GlomfaceSettings) -> Crop:
+    return Crop(settings.size, settings.face_size, settings.lift)
 
 
 class Network:
-    def __init__(self, settings: GlomfaceSettings, scheme: Scheme, mean_shape: np.ndarray, ops: Primitives) -> None:
+    def __init__(self, settings: GlomfaceSettings, scheme: Scheme, mean_shape: np.ndarray, ops: Layers) -> None:
         self.settings, self.ops, self.xp = settings, ops, ops.xp
-        self.crop = Crop(settings.size, settings.face_size, LIFT)
+        self.crop = glomface_crop(settings)
         self.mean_shape = ops.constant(as_pairs(mean_shape))
         owners = part_levels(scheme, mean_shape, settings.levels)
         face, points = np.zeros(len(scheme), int), np.arange(len(scheme))
@@ -108,19 +72,23 @@ class Network:
         self.whole_patch = ops.constant(np.ones((tokens, tokens)))
         self.patch = ops.constant(as_pairs(patch + self.sampled.centre))
 
-    def __call__(self, crops: Array) -> Outputs:
+    def __call__(self, crops: Tensor) -> Outputs:
         """`crops` is (F, S, S, 3) luma and chromas, from 0 to 255."""
+        return self.from_pixels(centred(crops))
+
+    def from_pixels(self, pixels: Tensor) -> Outputs:
         ops, settings = self.ops, self.settings
-        maps, mask, fit = centred(crops), None, None
-        shape, memory, shapes = self.mean_shape + self.xp.zeros_like(crops[:, :1, 0, :1]), None, []
+        maps, mask, fit, memory, shapes = pixels, None, None, None, []
         if settings.trunk:
             *skips, coarsest = self._encode(maps)
             coarsest = self._refine("bottom", coarsest)
             maps = self._decode(coarsest, skips)
             mask = self._mask(maps)
-            if settings.standalone:
-                shape, memory = self._first_guess(coarsest)
-                shapes.append(shape)
+        if settings.standalone:
+            shape, memory = self._first_guess(coarsest)
+            shapes.append(shape)
+        else:
+            shape = self.mean_shape + self.xp.zeros_like(pixels[:, :1, 0, :1])
         for _ in range(settings.iterations):
             tokens = self._part_whole(self._patch_tokens(maps, shape), shape)
             memory = self._remember(tokens, memory)
@@ -128,13 +96,13 @@ class Network:
             shape = shape + STEP_GAIN * outputs[..., :2]
             shapes.append(shape)
         if settings.standalone:
-            fit = ops.dense("fit", ops.relu(ops.dense("weigh", memory, FIT_WIDTH)), 2, gain=0.1)
+            fit = ops.dense("fit", ops.dense("weigh", memory, FIT_WIDTH, relu=True), 2, gain=0.1)
         return Outputs(shapes, outputs[..., 2], mask, fit)
 
-    def _refine(self, name: str, maps: Array) -> Array:
-        return self.ops.relu(self.ops.convolve(name, maps, maps.shape[-1], SAME) + maps)
+    def _refine(self, name: str, maps: Tensor) -> Tensor:
+        return self.ops.convolve(name, maps, maps.shape[-1], SAME, relu=True, skip=maps)
 
-    def _encode(self, pixels: Array) -> list[Array]:
+    def _encode(self, pixels: Tensor) -> list[Tensor]:
         """Maps at a quarter, an eighth and a sixteenth of the crop's size."""
         ops, widths = self.ops, self.settings.trunk
         maps, levels = ops.convolve("stem", pixels, widths[0], STEM, relu=True), []
@@ -143,28 +111,28 @@ class Network:
             levels.append(maps)
         return levels
 
-    def _decode(self, maps: Array, skips: list[Array]) -> Array:
+    def _decode(self, maps: Tensor, skips: list[Tensor]) -> Tensor:
         """Maps at a quarter of the crop's size that have seen the whole face."""
         for depth, skip in reversed(list(enumerate(skips))):
-            narrowed = self.ops.convolve(f"narrow{depth}", maps, skip.shape[-1], Window())
+            narrowed = self.ops.convolve(f"narrow{depth}", maps, skip.shape[-1], POINTWISE)
             maps = self._refine(f"up{depth}", self.ops.add_enlarged(skip, narrowed))
         return maps
 
-    def _mask(self, maps: Array) -> Array:
+    def _mask(self, maps: Tensor) -> Tensor:
         """A standalone network's cells each give all the pixels that they cover, which keeps the edges sharp."""
         side, pixels = maps.shape[1], TRUNK_STRIDE if self.settings.standalone else 1
         blocks = self.ops.dense("mask", maps, pixels * pixels).reshape(-1, side, side, pixels, pixels)
         return blocks.swapaxes(2, 3).reshape(-1, side * pixels, side * pixels)
 
-    def _first_guess(self, coarsest: Array) -> tuple[Array, Array]:
+    def _first_guess(self, coarsest: Tensor) -> tuple[Tensor, Tensor]:
         """A shape and a memory from the whole face, which save the iterations their long first steps."""
         ops, points = self.ops, self.mean_shape.shape[0]
-        summary = ops.convolve("summary", coarsest, GUESS_CHANNELS, Window(), relu=True)
+        summary = ops.convolve("summary", coarsest, GUESS_CHANNELS, POINTWISE, relu=True)
         memory = self.xp.tanh(ops.dense("gist", summary.reshape(len(summary), -1), self.settings.memory, gain=0.5))
         offsets = ops.dense("guess", memory, 2 * points, gain=0.1).reshape(-1, points, 2)
         return self.mean_shape + 2 * STEP_GAIN * offsets, memory
 
-    def _patch_tokens(self, maps: Array, shape: Array) -> Array:
+    def _patch_tokens(self, maps: Tensor, shape: Tensor) -> Tensor:
         """(F, L, tokens, width) features of the patch at each point."""
         ops, (faces, points) = self.ops, shape.shape[:2]
         positions = shape[:, :, None] * self.sampled.face + self.patch
@@ -179,13 +147,13 @@ class Network:
                 patches = self.xp.amax(cells, (2, 4))
         return patches.reshape(faces, points, -1, patches.shape[-1])
 
-    def _attend(self, name: str, tokens: Array, allowed: Array) -> Array:
+    def _attend(self, name: str, tokens: Tensor, allowed: Tensor) -> Tensor:
         """Single-head self-attention, with keys a quarter as wide as the tokens."""
         width = tokens.shape[-1]
         narrow = max(width // 4, 2)
         return self.ops.attend(self.ops.dense(name, tokens, 2 * narrow + width, gain=0.3), narrow, allowed)
 
-    def _part_whole(self, patches: Array, shape: Array) -> Array:
+    def _part_whole(self, patches: Tensor, shape: Tensor) -> Tensor:
         """One token for each point, which has attended to its patch and then to ever larger parts."""
         ops, settings = self.ops, self.settings
         if settings.part_whole and settings.patch_attention:
@@ -200,17 +168,17 @@ class Network:
             tokens = tokens + attended if settings.residual else attended
         return tokens
 
-    def _remember(self, tokens: Array, memory: Array) -> Array:
+    def _remember(self, tokens: Tensor, memory: Tensor) -> Tensor:
         whole = self.ops.dense("whole", tokens.reshape(len(tokens), -1), self.settings.memory, gain=0.5)
         if memory is not None:
             whole = whole + self.ops.dense("recur", memory, self.settings.memory, gain=0.5)
         return self.xp.tanh(whole)
 
-    def _whole_part(self, tokens: Array, memory: Array) -> Array:
+    def _whole_part(self, tokens: Tensor, memory: Tensor) -> Tensor:
         """Each part's code, from the code of its whole, its own tokens and those of its siblings."""
         code = memory[:, None]
         for level, parents, own, siblings in self.descent:
-            inputs = [parents @ code, tokens] if level == POINT else [parents @ code, own @ tokens, siblings @ tokens]
-            joined = self.xp.concatenate(inputs, axis=-1)
+            pooled = [tokens] if level == POINT else [self.ops.mix(own, tokens), self.ops.mix(siblings, tokens)]
+            joined = self.xp.concatenate([self.ops.mix(parents, code), *pooled], axis=-1)
             code = self.ops.dense_by_part(f"part{level}", joined, self.settings.part_widths[level], relu=True)
         return code

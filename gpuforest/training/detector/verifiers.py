@@ -22,10 +22,12 @@ MOVE_WEIGHT = 0.15
 
 
 class VerifierLearner(Learner):
-    def convolve(self, name: str, maps: Array, width: int, window: Window, relu: bool = False) -> Array:
+    def convolve(
+        self, name: str, maps: Array, width: int, window: Window, relu: bool = False, skip: Array | None = None
+    ) -> Array:
         """Also those whose windows tile the maps: these are dense layers on blocks."""
         if window.stride == 1:
-            return super().convolve(name, maps, width, window, relu)
+            return super().convolve(name, maps, width, window, relu, skip)
         blocks = self.backend.unfold(maps, *window)
         if self.tape:
             split = (*blocks.shape[:3], window.size, -1)

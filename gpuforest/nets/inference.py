@@ -1,0 +1,49 @@
+"""A forward pass and its stored weights, made ready to run on a device."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gpuforest.backend import Backend
+from gpuforest.backend.cpu import CpuBackend
+from gpuforest.backend.cpu.sessions import open_session
+from gpuforest.nets.array_layers import ArrayLayers
+from gpuforest.nets.exact import ExactLayers, in_fixed_point
+from gpuforest.nets.graph import Node
+from gpuforest.nets.graph_layers import GraphLayers
+from gpuforest.nets.layers import InferenceLayers
+from gpuforest.nets.onnx_format import serialise
+
+Forward: TypeAlias = Callable[..., Sequence[Any]]
+"""From arrays with a row for each face to a sequence of such arrays."""
+Builder: TypeAlias = Callable[[InferenceLayers], Forward]
+
+
+def load_network(backend: Backend, stored: Mapping[str, np.ndarray], build: Builder) -> Forward:
+    """The forward pass that `build` makes: as a graph on the CPU, and on arrays elsewhere."""
+    if isinstance(backend, CpuBackend):
+        return GraphNetwork(stored, build)
+    return build(ArrayLayers.from_stored(backend, stored))
+
+
+def load_exact_network(backend: Backend, stored: Mapping[str, np.ndarray], build: Builder) -> Forward:
+    """The same, with sums that all devices agree on to the last digit."""
+    return load_network(backend, in_fixed_point(stored), lambda layers: build(ExactLayers(layers)))
+
+
+class GraphNetwork:
+    """It is traced at its first call, whose inputs fix all lengths but the number of faces."""
+
+    def __init__(self, stored: Mapping[str, np.ndarray], build: Builder) -> None:
+        self._stored, self._build = stored, build
+        self._session: Forward | None = None
+
+    def onnx_model(self, *arrays: np.ndarray) -> bytes:
+        inputs = [Node("", [], (1, *array.shape[1:]), array.dtype) for array in arrays]
+        return serialise(inputs, self._build(GraphLayers(self._stored))(*inputs))
+
+    def __call__(self, *arrays: np.ndarray) -> Sequence[np.ndarray]:
+        if self._session is None:  # Two threads may both get here, and either one's session will do.
+            self._session = open_session(self.onnx_model(*arrays))
+        return self._session(*arrays)
