@@ -14,6 +14,7 @@ augment:
   blur: 0
   low_resolution: 0
   noise: 0
+  blink: 0
   box_shift: 0
   box_scale: 0
 forest:

@@ -61,6 +61,7 @@ class AugmentSettings(Section):
     blur: float = between(0, 1)
     low_resolution: float = between(0, 1)
     noise: float = between(0, 1)
+    blink: float = between(0, 1)
     box_shift: float = between(0, 0.5)
     box_scale: float = between(0, 0.5)
 

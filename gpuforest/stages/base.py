@@ -20,7 +20,7 @@ from gpuforest.nets.weights import dequantise
 
 @dataclass
 class Mask:
-    """(F, S, S) probabilities of visible face, as float32 or as uint8 to 255, and the (F, 2) transforms of those crops."""
+    """(F, S, S) probabilities of visible face (float32, or uint8 to 255), and their (F, 2) transforms."""
 
     values: Array
     transforms: Array
