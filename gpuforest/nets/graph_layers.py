@@ -141,11 +141,10 @@ class GraphLayers:
             raise ValueError("only square maps can be sampled")
         inside = positions.apply("Clip", np.float32(0), np.float32(width - 1))
         corner = inside.apply("Floor").apply("Clip", np.float32(0), np.float32(width - 2))
-        # Each face's cells follow those of the faces before it.
-        area = _affine(positions[:, :1], [[0], [0]], [height * width]).astype(np.int32)
         cells = _affine(corner, [[1] * 4, [width] * 4], [0, 1, width, width + 1]).astype(np.int32)
         cells = cells.apply("Clip", np.int32(0), np.int32(height * width - 1))  # For positions that are NaN.
-        cells += area.apply("CumSum", np.int32(0), exclusive=1)
+        areas = cells[:, :1, :1].apply("Clip", *[np.int32(height * width)] * 2)
+        cells += areas.apply("CumSum", np.int32(0), exclusive=1)  # A face's cells follow those of the faces before.
         source = maps.levels if isinstance(maps, Quantised) else maps
         # A product has a fixed cost, so each blends several reads, with a matrix that is mostly 0.
         together = gcd(count, READS_TOGETHER)
