@@ -2,15 +2,15 @@
 
 import os
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
-from typing import Any
 
 from gpuforest.core.errors import InputError
-from gpuforest.io.datasets.labels import stated_size
+from gpuforest.io.datasets.coco_file import parse_coco
+from gpuforest.io.datasets.labels import Labels, four_numbers, stated_size
+from gpuforest.io.datasets.samples import Problem, refuse_faults
 from gpuforest.io.results.jsonl import read_records
-from gpuforest.io.text import read_json
 
 Box = tuple[float, float, float, float]
 """x0, y0, x1, y1."""
@@ -34,19 +34,8 @@ class BoxFile:
 
     def __init__(self, path: Path, sources: Iterable[str]) -> None:
         self.path = path
-        entries: dict[str, GivenBoxes] = {}
         is_jsonl = path.suffix.lower() in (".jsonl", ".ndjson")
-        try:
-            for name, size, frame, boxes in _read_jsonl(path) if is_jsonl else _read_coco(path):
-                entry = entries.setdefault(name, GivenBoxes(name, size))
-                entry.frames[frame] = boxes if is_jsonl else entry.frames.get(frame, []) + boxes
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}") from None
-        except InputError:
-            raise
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            reason = f"the field {error} is missing" if isinstance(error, KeyError) else error
-            raise InputError(f"{path} is not {'a faces.jsonl' if is_jsonl else 'a COCO file'}: {reason}") from None
+        entries = _read_jsonl(path) if is_jsonl else _read_coco(path)
         # An earlier run wrote its sources as they were typed, so from the current folder.
         folders = (Path(), path.parent) if is_jsonl else (path.parent, Path())
         self._by_file = self._pair(entries.values(), folders, sources)
@@ -90,52 +79,35 @@ def _parts(path: str) -> tuple[str, ...]:
     return tuple(part for part in PurePath(unicodedata.normalize("NFC", path)).parts if part != "..")
 
 
-_Row = tuple[str, tuple[int, int] | None, int | None, list[Box]]
+def _read_jsonl(path: Path) -> dict[str, GivenBoxes]:
+    entries: dict[str, GivenBoxes] = {}
+    try:
+        for record in read_records(path):
+            if "error" not in record:
+                name = str(record["source"])
+                entry = entries.setdefault(name, GivenBoxes(name, stated_size(record)))
+                entry.frames[record.get("frame")] = [four_numbers(face["box"]) for face in record["faces"]]
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except InputError:
+        raise
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        reason = f"the field {error} is missing" if isinstance(error, KeyError) else error
+        raise InputError(f"{path} is not a faces.jsonl: {reason}") from None
+    return entries
 
 
-def _read_jsonl(path: Path) -> Iterator[_Row]:
-    for record in read_records(path):
-        if "error" not in record:
-            boxes = [_four_numbers(face["box"], record["source"]) for face in record["faces"]]
-            yield str(record["source"]), stated_size(record), record.get("frame"), boxes
-
-
-def _read_coco(path: Path) -> Iterator[_Row]:
-    coco = read_json(path)
-    if not isinstance(coco, dict):
-        raise TypeError("it must be an object with 'images' and 'annotations'")
-    images = {str(image["id"]): image for image in coco["images"]}
-    if len(images) < len(coco["images"]):
-        raise ValueError("two images have the same id")
-    wanted = _face_categories(coco, path)
-    boxes: dict[str, list[Box]] = {key: [] for key in images}
-    for annotation in coco["annotations"]:
-        # CVAT marks a face that has a brush mask as a crowd. A real crowd has no points.
-        crowd = annotation.get("iscrowd") in (1, "1") and not any(annotation.get("keypoints") or ())
-        if crowd or (wanted and str(annotation["category_id"]) not in wanted):
+def _read_coco(path: Path) -> dict[str, GivenBoxes]:
+    labels = Labels()
+    coco = parse_coco(path, labels)
+    entries: dict[str, GivenBoxes] = {}
+    for image in coco.images.values():
+        entries.setdefault(image.name, GivenBoxes(image.name, image.size)).frames[image.frame] = []
+    for face in coco.faces():
+        if face.bbox is None:
+            labels.faults.append(Problem(face.origin, "'bbox' is missing"))
             continue
-        if (key := str(annotation["image_id"])) not in images:
-            raise ValueError(f"an annotation is for image {key}, which is not listed")
-        x, y, width, height = _four_numbers(annotation["bbox"], images[key]["file_name"])
-        boxes[key].append((x, y, x + width, y + height))
-    for key, image in images.items():
-        yield str(image["file_name"]), stated_size(image), image.get("frame"), boxes[key]
-
-
-def _face_categories(coco: dict[str, Any], path: Path) -> set[str]:
-    """The ids to keep where the file has boxes around several kinds of thing; empty to keep all."""
-    used = {str(annotation.get("category_id")) for annotation in coco["annotations"]}
-    if len(used) < 2:
-        return set()
-    names = {str(category["id"]): str(category["name"]) for category in coco["categories"]}
-    if faces := {key for key, name in names.items() if "face" in name.lower()}:
-        return faces
-    raise InputError(f"{path} has boxes of several categories ({', '.join(names.values())}), and none is called 'face'")
-
-
-def _four_numbers(values: Any, name: str) -> Box:
-    if not isinstance(values, list) or len(values) != 4:
-        raise ValueError(f"a box of {name} must be four numbers, not {values!r}")
-    # Many writers put null for NaN. It is then refused with its own image, and the rest go on.
-    a, b, c, d = (float("nan" if value is None else value) for value in values)
-    return a, b, c, d
+        image, (x, y, width, height) = coco.images[face.image], face.bbox
+        entries[image.name].frames[image.frame].append((x, y, x + width, y + height))
+    refuse_faults(path, labels.faults)
+    return entries

@@ -1,7 +1,10 @@
 """Decoding image files, and viewing users' arrays as images."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
+from io import BufferedReader, BytesIO, TextIOBase
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,6 +17,7 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 from gpuforest.core.errors import InputError
 
 MAX_PIXELS = 300_000_000
+Bytes = bytes | bytearray | memoryview
 
 # Pillow lists these, but only names them, or hands them to another program.
 _NOT_DECODED = frozenset({"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"})
@@ -68,38 +72,49 @@ def image_suffixes() -> frozenset[str]:
     return frozenset(suffix for suffix, name in Image.registered_extensions().items() if name in formats)
 
 
+def is_encoded(image: Any) -> bool:
+    """Whether this is a path, bytes or an open file: one image that has yet to be decoded."""
+    return isinstance(image, str | PathLike | Bytes) or hasattr(image, "read")
+
+
+def read_if_open(image: Any) -> Any:
+    """An open file's bytes, from its start where it can seek; any other image as it is.
+
+    Call this before another thread gets the image: the members of an archive share one position in it.
+    """
+    if not hasattr(image, "read") or isinstance(image, PathLike):
+        return image
+    if isinstance(image, TextIOBase):
+        raise InputError("the file is open as text; open it with 'rb'")
+    with _as_input_error():
+        with suppress(AttributeError, OSError):  # A pipe, a response or a streamed archive.
+            image.seek(0)
+        return bytes(image.read())
+
+
 def read_image(path: str | PathLike[str]) -> np.ndarray:
     """The upright photo as (H, W, 3) uint8 RGB, which may be read-only."""
-    try:
-        with _pillow_settings, Path(path).open("rb") as file:
-            if not file.peek(1):
-                raise InputError("the file is empty")
-            image = Image.open(file, formats=_formats())
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            return _pixels(image)
-    except Image.DecompressionBombError:
-        reason = f"the image is over the limit of {MAX_PIXELS // 10**6} megapixels"
-    except UnidentifiedImageError:
-        reason = "not an image in a known format"
-    except MemoryError:
-        raise
-    except Exception as error:  # Pillow's readers raise a dozen kinds of error on damaged files.
-        reason = getattr(error, "strerror", None) or str(error)
-    raise InputError(f"{path}: {reason}")
+    with _as_input_error(f"{path}: "), Path(path).open("rb") as file:
+        return _decode(file)
 
 
 def as_image(image: Any, color: str = "rgb") -> np.ndarray:
-    """A path, a Pillow image or a host array as (H, W, 3) uint8 RGB. Arrays of uint8 are viewed, not copied.
+    """A path, encoded bytes, an open binary file, a Pillow image or a host array as (H, W, 3) uint8 RGB.
 
-    `color` is the channel order of arrays. Alpha is dropped, uint16 spans 0 to 65535, and floats span 0 to 1.
+    Arrays of uint8 are viewed, not copied. `color` is the channel order of arrays.
+    Alpha is dropped, uint16 spans 0 to 65535, and floats span 0 to 1.
     """
     if color not in ("rgb", "bgr"):
         raise InputError(f"color must be 'rgb' or 'bgr', not {color!r}")
     if isinstance(image, str | PathLike):
         return read_image(image)
+    if is_encoded(image):
+        data = read_if_open(image)
+        with _as_input_error():
+            return _decode(BufferedReader(BytesIO(data)))
     if isinstance(image, Image.Image):
-        return _pixels(image)
+        with _as_input_error():  # Pillow decodes on first use.
+            return _pixels(image)
     array = _host_array(image)
     shape = array.shape
     if array.ndim == 2:
@@ -119,6 +134,30 @@ def write_image(path: Path, image: np.ndarray) -> None:
     if not done:
         raise InputError(f"{path}: this format cannot hold {image.shape[1]}x{image.shape[0]} pixels")
     path.write_bytes(encoded.data)
+
+
+@contextmanager
+def _as_input_error(prefix: str = "") -> Iterator[None]:
+    try:
+        yield
+    except Image.DecompressionBombError:
+        raise InputError(f"{prefix}the image is over the limit of {MAX_PIXELS // 10**6} megapixels") from None
+    except UnidentifiedImageError:
+        raise InputError(f"{prefix}not an image in a known format") from None
+    except MemoryError:
+        raise
+    except Exception as error:  # Pillow's readers raise a dozen kinds of error on damaged files.
+        raise InputError(f"{prefix}{getattr(error, 'strerror', None) or error}") from None
+
+
+def _decode(file: BufferedReader) -> np.ndarray:
+    if not file.peek(1):
+        raise InputError("the file is empty")
+    with _pillow_settings:
+        image = Image.open(file, formats=_formats())
+        if image.width * image.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        return _pixels(image)
 
 
 def _pixels(image: Image.Image) -> np.ndarray:
@@ -143,7 +182,7 @@ def _host_array(image: Any) -> np.ndarray:
     if isinstance(image, np.ndarray):
         return np.asarray(image)
     if not hasattr(image, "__dlpack__"):
-        raise InputError(f"an image must be a path or an array, not {type(image).__name__}")
+        raise InputError(f"an image must be a path, bytes, an open file or an array, not {type(image).__name__}")
     try:
         return np.from_dlpack(image)
     except (BufferError, RuntimeError, TypeError) as error:

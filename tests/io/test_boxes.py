@@ -64,9 +64,9 @@ def test_crowds_and_other_categories_are_left_out():
     ("fields", "reason"),
     [
         ({"annotations": [{"image_id": 0}]}, "'bbox' is missing"),
-        ({"annotations": [{"image_id": 0, "bbox": [1, 2, 3]}]}, "a box of a.jpg must be four numbers"),
-        ({"annotations": [{"image_id": 7, "bbox": [1, 2, 3, 4]}]}, "image 7, which is not listed"),
-        ({"images": [{"id": 0, "file_name": "a.jpg"}] * 2}, "same id"),
+        ({"annotations": [{"image_id": 0, "bbox": [1, 2, 3]}]}, "annotation number 1: .* 3 numbers"),
+        ({"annotations": [{"image_id": 7, "bbox": [1, 2, 3, 4]}]}, "7 is not among the images"),
+        ({"images": [{"id": 0, "file_name": "a.jpg"}] * 2}, "two images have this id"),
         ({"images": 3}, "not a COCO file"),
     ],
 )

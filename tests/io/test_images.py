@@ -1,6 +1,7 @@
 import io
 import re
 import struct
+import tarfile
 import zlib
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageFile
 
 from gpuforest.core.errors import InputError
-from gpuforest.io.images import as_image, image_suffixes, read_image, write_image
+from gpuforest.io.images import as_image, image_suffixes, is_encoded, read_if_open, read_image, write_image
 
 Y, X = np.mgrid[:48, :64]
 PHOTO = np.stack([X * 4, Y * 5, 255 - X - Y * 2], axis=-1).astype(np.uint8)
@@ -102,6 +103,45 @@ def test_a_cut_file_is_an_error(tmp_path_factory, format, share):
     path.write_bytes(data[: int(len(data) * share)])
     with pytest.raises(InputError, match=r"cut\.img"):
         read_image(path)
+    with pytest.raises(InputError):
+        as_image(path.read_bytes())
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "BMP"])
+def test_a_cut_pillow_image_is_an_input_error(format):
+    data = encoded(format)
+    with pytest.raises(InputError, match="truncated"):
+        as_image(Image.open(io.BytesIO(data[: len(data) * 3 // 4])))
+
+
+@pytest.mark.parametrize("kind", [bytes, bytearray, memoryview, io.BytesIO])
+def test_encoded_bytes_are_decoded_as_often_as_they_are_given(kind):
+    data = kind(encoded("PNG"))
+    assert is_encoded(data)
+    for _ in range(2):
+        assert_like(as_image(data, color="bgr"), PHOTO, 0)
+
+
+@pytest.mark.parametrize("mode", ["r", "r|"])
+def test_the_members_of_a_tar_shard_are_decoded(tmp_path, mode):
+    with tarfile.open(tmp_path / "shard.tar", "w") as shard:
+        for name, photo in STORED.items():
+            write_image(tmp_path / f"{name}.png", photo)
+            shard.add(tmp_path / f"{name}.png")
+    with tarfile.open(tmp_path / "shard.tar", mode) as shard:
+        members = [read_if_open(shard.extractfile(member)) for member in shard]
+    for member, photo in zip(members, STORED.values(), strict=True):
+        assert_like(as_image(member), photo, 0)
+
+
+def test_a_file_that_cannot_give_bytes_says_why(tmp_path):
+    write_image(tmp_path / "a.png", PHOTO)
+    with (tmp_path / "a.png").open() as text, pytest.raises(InputError, match="'rb'"):
+        as_image(text)
+    with (tmp_path / "a.png").open("rb") as file:
+        assert_like(as_image(file), PHOTO, 0)
+    with pytest.raises(InputError, match="closed file"):
+        as_image(file)
 
 
 def test_another_library_s_pillow_settings_neither_apply_nor_change(tmp_path, monkeypatch):

@@ -42,12 +42,16 @@ class Labels:
             self.faults.append(Problem(origin, str(error)))
 
 
-def numbers(values: Any, what: str) -> np.ndarray:
-    """Numbers, or their text, as float64. NaN is allowed."""
+def _floats(values: Any, what: str) -> np.ndarray:
     try:
-        array = np.array(values, np.float64)
+        return np.array(values, np.float64)
     except (ValueError, TypeError) as error:
         raise ValueError(f"{what} must be numbers such as 12.5 ({error})") from None
+
+
+def numbers(values: Any, what: str) -> np.ndarray:
+    """Numbers, or their text, as float64. NaN is allowed."""
+    array = _floats(values, what)
     if (np.abs(array) > MAX_COORDINATE).any():
         raise ValueError(f"{what} must be within {MAX_COORDINATE:,.0f} pixels of the photo's corner")
     return array
@@ -60,10 +64,16 @@ def as_points(pairs: np.ndarray) -> np.ndarray:
     return points
 
 
+def four_numbers(box: Any) -> tuple[float, float, float, float]:
+    """Many writers put null for NaN. Neither is refused here, so that it can fail its own image alone."""
+    values = _floats(box, "the box")
+    if values.shape != (4,):
+        raise ValueError(f"the box has {values.size} numbers; expected four")
+    return tuple(values.tolist())
+
+
 def corners(left_top_width_height: Any) -> np.ndarray:
-    box = numbers(left_top_width_height, "the box")
-    if box.shape != (4,):
-        raise ValueError(f"the box has {box.size} numbers; expected left, top, width and height")
+    box = numbers(four_numbers(left_top_width_height), "the box")
     box[2:] += box[:2]
     return box.astype(np.float32)
 

@@ -17,7 +17,7 @@ from gpuforest.io.datasets.dlib_xml import read_dlib_xml
 from gpuforest.io.datasets.labels import MAX_POINTS, Labels, data_lines
 from gpuforest.io.datasets.png_masks import attach_masks
 from gpuforest.io.datasets.pts import read_pts, visible_files
-from gpuforest.io.datasets.samples import Dataset, Problem, Sample, list_problems
+from gpuforest.io.datasets.samples import Dataset, Problem, Sample, refuse_faults
 from gpuforest.io.datasets.scheme_choice import infer_scheme, order_for
 from gpuforest.io.datasets.shapes import shapes_of
 
@@ -32,8 +32,7 @@ def read_dataset(path: AnyPath, scheme: Scheme | None = None, masks: AnyPath | N
     masks: a folder of PNG files named after the photos.
     """
     dataset, faults = read_what_is_sound(path, scheme, masks)
-    if faults:
-        raise InputError(f"{path} cannot be read:\n{list_problems(faults)}")
+    refuse_faults(dataset.path, faults)
     return dataset
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gpuforest.core.errors import InputError
 from gpuforest.core.schemes import Scheme
 
 
@@ -66,3 +67,8 @@ def list_problems(problems: list[Problem], most: int = 10) -> str:
     if len(problems) > most:
         lines.append(f"and {len(problems) - most} more; `gpuforest check` lists them all")
     return "\n".join(lines)
+
+
+def refuse_faults(path: Path, faults: list[Problem]) -> None:
+    if faults:
+        raise InputError(f"{path} cannot be read:\n{list_problems(faults)}")

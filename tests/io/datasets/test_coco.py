@@ -8,7 +8,7 @@ from pycocotools import mask as coco_tools
 from bench import label_files as made
 from gpuforest.core.errors import InputError
 from gpuforest.core.schemes import LFW10
-from gpuforest.io.datasets import read_dataset
+from gpuforest.io.datasets import read_boxed_faces, read_dataset
 from gpuforest.io.datasets.coco_masks import read_segmentation
 
 POINTS = made.made_up_points(LFW10, 2)
@@ -132,3 +132,16 @@ def test_polygons_are_joined():
 def test_damaged_masks_are_refused(segmentation, cause):
     with pytest.raises(InputError, match=cause):
         read_segmentation(segmentation)(4, 5)
+
+
+def test_faces_without_points_keep_their_boxes_and_masks(tmp_path):
+    annotations = [
+        {"image_id": 0, "bbox": [1, 0, 1, 2], "segmentation": {"size": [2, 3], "counts": [2, 2, 2]}},
+        {"image_id": 0, "bbox": [0, 0, 3, 2], "iscrowd": 1},
+        {"image_id": 0, "bbox": [0, 0, 1, 1]},
+        {"image_id": 0},
+    ]
+    fields = {"images": [{"id": 0, "file_name": "a.jpg"}], "annotations": annotations}
+    masked, plain = read_boxed_faces(made.write_json(tmp_path / "faces.json", fields))
+    assert (masked.box.tolist(), masked.points.shape, plain.read_mask) == ([1, 0, 2, 2], (0, 2), None)
+    assert_array_equal(masked.read_mask(2, 3), [[0, 1, 0]] * 2)
