@@ -19,8 +19,8 @@ augment:
   roll: 14 # Standard deviation in degrees.
   stretch: 0.07 # Standard deviation of shear and aspect.
   occlusion: 0.5 # Chance of a pasted occluder.
-  grey: 0.25
-  exposure: 1.0 # Strength of gamma, gain, colour cast and uneven light.
+  grey: 0.2
+  exposure: 1.0 # Strength of gamma, gain, colour cast, uneven light and shadows.
   blur: 0.15
   low_resolution: 0.15
   noise: 0.2
@@ -51,15 +51,15 @@ locate:
 
 glomface:
   size: 128 # Of the crop, in pixels.
-  face_size: 84
+  face_size: 82
   lift: 0.15 # How far the face lies below the middle of the crop, in faces.
   standalone: true # Guess a first shape, and give a full-size mask, the visibility and the score.
-  trunk: [16, 32, 64, 112] # Widths of the shared trunk. Empty gives each point a patch of its own.
+  trunk: [16, 32, 64, 128] # Widths of the shared trunk. Empty gives each point a patch of its own.
   patch_channels: [32, 64, 128] # Without a trunk.
   patch_size: 0 # In pixels. 0 is 12 on a trunk; else 42, or 46 for 29 points or fewer.
-  width: 32 # Of each point's token.
-  memory: 128
-  part_widths: [64, 48, 48, 32] # Group, region, neighbourhood, point.
+  width: 48 # Of each point's token.
+  memory: 192
+  part_widths: [64, 64, 48, 32] # Group, region, neighbourhood, point.
   levels: 3
   iterations: 2
   patch_attention: false # Among the four tokens of each point's patch.

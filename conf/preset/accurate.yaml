@@ -1,3 +1,5 @@
 # @package _global_
 name: accurate
-stages: [align, glomface, forest, context, visibility]
+stages: [locate, glomface]
+data:
+  face_size: 128

@@ -32,7 +32,7 @@ class _Blend(torch.autograd.Function):
         return sums, None, None
 
 
-class TorchPrimitives(nn.Module):
+class TorchLayers(nn.Module):
     def __init__(self, device: torch.device, random: np.random.Generator) -> None:
         super().__init__()
         self.xp: Any = torch

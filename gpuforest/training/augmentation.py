@@ -10,12 +10,16 @@ import numpy as np
 from gpuforest.core.geometry import Crop, similarity_fitter
 from gpuforest.core.settings import AugmentSettings
 from gpuforest.training.corpus import Corpus, TrainingSample
+from gpuforest.training.eyelids import eyes_of, shut
 from gpuforest.training.occluders import Occluder, Occluders, Random
 from gpuforest.training.shapes import draw_outline, outline_growth
 
 OUTLINE_WEIGHT = 64  # Of 255: a face without a mask is seldom covered, but it may be.
 FOREHEAD = -0.27j  # From the brows to the hairline, in face units.
 JAW_INSET = 0.1  # The jaw lies on the mask's edge, so its visibility is read this share nearer the middle.
+CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
+DIM_SHARE, SHADOW_SHARE = 0.05, 0.15  # Of the faces, at an `exposure` of 1.
+SHADOW_SIZE = 32
 LEVELS = np.arange(256, dtype=np.float32)[:, None] / 255
 
 
@@ -43,7 +47,7 @@ class Examples:
         return len(self.images)
 
     def visibility(self, points: np.ndarray, jaw: Sequence[int], outlines: bool = False) -> np.ndarray:
-        """(N, L) int8 labels: 1 visible, 0 hidden, -1 unknown. `points` stand in where there is no position.
+        """(N, L) float32 labels: 1 visible, 0 hidden, -1 unknown. `points` stand in where there is no position.
 
         With `outlines`, faces with neither mask nor flags count as uncovered but for what was pasted.
         """
@@ -57,7 +61,7 @@ class Examples:
 
         unflagged = np.where(self.has_mask[:, None], read(self.masks, inset), 1 if outlines else -1)
         labels = np.where(self.flags >= 0, self.flags, unflagged)
-        return np.where(read(self.covers, places), 0, labels).astype(np.int8)
+        return np.where(read(self.covers, places), 0, labels).astype(np.float32)
 
 
 def jitter(random: Random, count: int, shift: float, scale: float, roll: float) -> np.ndarray:
@@ -74,9 +78,10 @@ def compose(outer: np.ndarray, inner: np.ndarray) -> np.ndarray:
 
 class Augmenter:
     def __init__(self, corpus: Corpus, settings: AugmentSettings, cut_outs: dict[str, list[np.ndarray]]) -> None:
-        self.settings = settings
+        self.settings, self.cut_outs = settings, cut_outs
         self.mirror = list(corpus.scheme.mirror or ()) if settings.mirror else []
         self.fitter = similarity_fitter(corpus.mean_shape)
+        self.eyes = eyes_of(corpus.scheme)
         self.growth = outline_growth(corpus.mean_shape)
         self.occluders = Occluders(corpus, cut_outs) if settings.occlusion else None
 
@@ -106,10 +111,21 @@ class Augmenter:
         similarity = points @ self.fitter
         box = np.array([face.box[0] * abs(scale), a * face.box[1] + b * face.box[1].conj() + c], np.complex64)
         image, cover = warp(face.image), np.zeros((crop.size, crop.size), np.uint8)
-        mask, label_weights = (
-            (warp(face.mask), cover + 255) if face.mask is not None else self._outline(face, points, similarity, crop)
-        )
+        if face.mask is None:
+            mask, mask_weights = self._outline(face, points, similarity, crop)
+        else:
+            # Beyond the photo there is only its smeared edge, whose mask means nothing.
+            corners = cv2.transform(np.array([CORNERS * face.mask.shape[::-1] - 0.5]), matrix).round().astype(np.int32)
+            mask, mask_weights = (
+                warp(face.mask),
+                cv2.fillConvexPoly(cover.copy(), corners, round(255 * face.mask_weight)),
+            )
+        weights, flags = face.label_weights[order], face.flags[order]
         if not plain:
+            if random.random() < self.settings.blink:
+                for eye in self.eyes:
+                    if weights[eye].all() and (np.abs(flags[eye]) > 0.5).all() and random.random() < 0.95:
+                        points[eye] = shut(image, points[eye], similarity[0], random.uniform(0.7, 0.97))
             grey = random.random() < self.settings.grey
             probability = self.settings.occlusion
             while self.occluders and random.random() < probability:
@@ -117,14 +133,14 @@ class Augmenter:
                 image, cover = paste(image, cover, occluder, similarity, random)
                 grey, probability = grey or occluder.grey, probability * 0.4
             image = self.degrade(image, grey or _is_grey(face.image), random)
-            mask, label_weights = cv2.subtract(mask, cover), cv2.max(label_weights, cover)
-        labels = (points, face.label_weights[order], face.flags[order], similarity, box)
-        return image, mask, label_weights, cover, face.mask is not None, *labels
+            mask, mask_weights = cv2.subtract(mask, cover), cv2.max(mask_weights, cover)
+        labels = (points, weights, flags, similarity, box)
+        return image, mask, mask_weights, cover, face.mask is not None, *labels
 
     def _outline(
         self, face: TrainingSample, points: np.ndarray, similarity: np.ndarray, crop: Crop
     ) -> tuple[np.ndarray, ...]:
-        """A guess at the mask, and how far to label_weights it: never on the forehead, where hair may be."""
+        """A guess at the mask, and how far to believe it: never on the forehead, where hair may be."""
         mask = draw_outline(points, crop.size, self.growth, FOREHEAD * similarity[0])
         if face.label_weights.min() == 0 or (face.flags == 0).any():
             return mask, np.zeros_like(mask)
@@ -138,11 +154,14 @@ class Augmenter:
         if strength := settings.exposure:
             gamma, gain, floor = random.normal(0, strength * np.array([0.3, 0.18, 0.05]))
             cast = np.exp(gain + random.normal(0, 0.05 * strength, 3))
-            table = np.clip(255 * (floor + (1 - floor) * LEVELS ** np.exp(gamma) * cast), 0, 255)
+            dimming = random.uniform(0.15, 0.6) if random.random() < DIM_SHARE * strength else 1
+            table = np.clip(255 * dimming * (floor + (1 - floor) * LEVELS ** np.exp(gamma) * cast), 0, 255)
             image = cv2.LUT(image, table.astype(np.uint8)[None])
             if random.random() < 0.3:  # Uneven light.
                 light = np.clip(random.normal(128, 35 * strength, (3, 3, 1)), 30, 255).astype(np.uint8)
                 image = cv2.multiply(image, cv2.resize(light.repeat(3, axis=2), (size, size)), scale=1 / 128)
+            if random.random() < SHADOW_SHARE * strength:
+                image = cv2.multiply(image, cv2.cvtColor(_shadow(size, random), cv2.COLOR_GRAY2RGB), scale=1 / 255)
         if random.random() < settings.low_resolution:
             small = max(int(size * random.uniform(0.28, 0.7)), 1)
             image = cv2.resize(cv2.resize(image, (small, small), interpolation=cv2.INTER_AREA), (size, size))
@@ -153,6 +172,16 @@ class Augmenter:
             amount = random.uniform(0.02, 0.12)
             image = cv2.addWeighted(image, 1, grain, amount, -127.5 * amount)
         return cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB) if grey else image
+
+
+def _shadow(size: int, random: Random) -> np.ndarray:
+    """(size, size) uint8 light, with a dark patch such as a brim or a brow casts. A face in it is still visible."""
+    light = np.full((SHADOW_SIZE, SHADOW_SIZE), 255, np.uint8)
+    centre, axes = random.uniform(0.1, 0.9, 2) * SHADOW_SIZE, random.uniform([0.2, 0.15], [1.6, 0.7]) * SHADOW_SIZE
+    cv2.ellipse(
+        light, (centre.tolist(), axes.tolist(), random.normal(0, 45)), int(random.uniform(55, 170)), -1, cv2.LINE_AA
+    )
+    return cv2.resize(cv2.GaussianBlur(light, (0, 0), random.uniform(0.4, 2)), (size, size))
 
 
 def _is_grey(image: np.ndarray) -> bool:

@@ -1,53 +1,121 @@
 """Retrain the bundled models: python -m gpuforest.training.bundle DATA [points] [fast] [accurate] [detector]
 
-DATA holds 300w, merlrav, cofw, lfw and scenes, each with its train.json, and occluders.
+DATA holds 300w, merlrav, cofw, lfw, scenes, celeba and fairface, each with its train.json, and occluders.
+A teacher is trained first, and labels what the data sets do not. `teacher.KEY=VALUE` changes its GlomFace settings.
 """
 
 import argparse
 import logging
-from dataclasses import replace
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from gpuforest.model import SAME_BOX
 from gpuforest.stages.files import BUNDLED, PRETRAINED, read_stages, write_stages
+from gpuforest.training import bundle_data
+from gpuforest.training.augmentation import Augmenter
 from gpuforest.training.config import compose_settings
+from gpuforest.training.corpus import Corpus
 from gpuforest.training.detector import train_detector
-from gpuforest.training.job import Job
+from gpuforest.training.job import Arrays, Job, read_arrays, write_arrays
+from gpuforest.training.model_labels import make_labels, with_labels
 from gpuforest.training.run import Sources, clear_checkpoints, prepare_job
 from gpuforest.training.stages import train_stage
 
-DATA_SETS = ("300w", "merlrav", "cofw", "lfw", "scenes")
 # Each file's stages, and the files whose stages run before them while they train.
 PARTS = {
+    "accurate": (("locate", "glomface"), ()),
     "align": (("align",), ()),
     "forest": (("forest",), ("align",)),
     "fast": (("context", "visibility"), ("align", "forest")),
-    "glomface": (("glomface",), ("align",)),
-    "accurate": (("context", "visibility"), ("align", "glomface", "forest")),
 }
+BUNDLED = BUNDLED | {"accurate": ("accurate",)}
+# The bundled models see more faces, for longer, than the presets give a user's.
+LONG_RUN = (
+    "data.validation=0.03",
+    *("locate.batch=256", "locate.epochs=1000", "locate.max_steps=3000"),
+    *("glomface.batch=128", "glomface.rate=0.004", "glomface.epochs=1000", "glomface.max_steps=30000"),
+)
+TEACHER = (
+    *("size=160", "face_size=100", "trunk=[32,96,160,256]", "width=96", "memory=256", "part_widths=[128,128,128,96]"),
+    *("iterations=3", "batch=96", "rate=0.003", "epochs=1000", "max_steps=5000"),
+)
+BACKBONE = "facebook/dinov2-small"
 
 
-def retrain(data: Path, names: list[str], output: Path, device: str, overrides: list[str]) -> None:
-    settings = compose_settings([f"preset={'accurate' if 'accurate' in names else 'fast'}", *overrides])
-    sources = Sources([data / name / "train.json" for name in DATA_SETS], data / "occluders", device=device)
-    whole = prepare_job(sources, settings, output / "bundle.checkpoints")
+@dataclass(frozen=True)
+class Recipe:
+    """labels: a file in which the teacher's labels are kept between runs."""
+
+    data: Path
+    output: Path
+    device: str = "auto"
+    overrides: Sequence[str] = ()
+    labels: Path | None = None
+    backbone: str = BACKBONE
+
+    def settings(self, preset: str, teacher: bool = False) -> Any:
+        common = [word for word in self.overrides if not word.startswith("teacher.")]
+        own = [*TEACHER, *(word.removeprefix("teacher.") for word in self.overrides if word not in common)]
+        return compose_settings(
+            [f"preset={preset}", *LONG_RUN, *common, *(f"glomface.{word}" for word in own * teacher)]
+        )
+
+
+def _job_on(whole: Job, corpus: Corpus, name: str) -> Job:
+    (whole.folder / name).mkdir(exist_ok=True)
+    augmenter = Augmenter(corpus, whole.augmenter.settings, whole.augmenter.cut_outs)
+    return replace(whole, corpus=corpus, augmenter=augmenter, folder=whole.folder / name, stages=[])
+
+
+def _labels(recipe: Recipe, whole: Job, corpus: Corpus) -> Arrays:
+    settings = recipe.settings("accurate", teacher=True).glomface
+    name = f"teacher-{zlib.crc32(repr((settings, recipe.backbone)).encode()):08x}"
+    path = recipe.labels or whole.folder / f"{name}.npz"
+    if not path.exists():
+        from gpuforest.training.teacher import Teacher  # It alone needs the `retrain` extra.
+
+        job = _job_on(whole, bundle_data.balanced(bundle_data.without_beard_flags(corpus)), name)
+        teacher = Teacher(job, settings, recipe.backbone)
+        teacher.fit()
+        write_arrays(path, make_labels(corpus, teacher.crop, teacher.opinion), compress=True)
+    return read_arrays(path)
+
+
+def retrain(recipe: Recipe, names: Sequence[str]) -> None:
+    parts = [part for part in PARTS if any(part in BUNDLED.get(name, ()) for name in names)]
+    needs_teacher = bool(parts) and not (recipe.labels and recipe.labels.exists())
+    settings = recipe.settings("accurate" if needs_teacher or "accurate" in names else "fast")
+    sources = Sources(bundle_data.labelled_files(recipe.data), recipe.data / "occluders", device=recipe.device)
+    whole = prepare_job(
+        sources, settings, recipe.output / "bundle.checkpoints", boxed=bundle_data.boxed_faces(recipe.data)
+    )
+    record = {
+        "seed": settings.seed,
+        "data": [source.folder for source in bundle_data.SOURCES],
+        "overrides": list(recipe.overrides),
+    }
     trained: dict[str, list[Any]] = {}
-
-    def job_for(part: str, before: tuple[str, ...]) -> Job:
-        (whole.folder / part).mkdir(exist_ok=True)
-        return replace(whole, folder=whole.folder / part, stages=[stage for name in before for stage in trained[name]])
-
     with whole.backend.active():
-        for part, (kinds, before) in PARTS.items():
-            if any(part in BUNDLED.get(name, ()) for name in names):
-                job = job_for(part, before)
-                trained[part] = [train_stage(job, kind, getattr(settings, kind)) for kind in kinds]
+        if parts:
+            corpus = bundle_data.as_believed(whole.corpus)
+            labels = _labels(recipe, whole, corpus)
+            corpus = bundle_data.balanced(with_labels(corpus, labels, bundle_data.BEARD_POINTS))
+            student = _job_on(whole, corpus, f"students-{zlib.crc32(labels['points'].tobytes()):08x}")
+        for part in parts:
+            kinds, before = PARTS[part]
+            own = recipe.settings("accurate" if part == "accurate" else "fast")
+            job = replace(
+                student, stages=[stage for name in before for stage in trained[name]], face_size=own.data.face_size
+            )
+            trained[part] = [train_stage(job, kind, getattr(own, kind)) for kind in kinds]
+            write_stages(recipe.output / f"{part}.npz", trained[part], SAME_BOX, record)
         if "detector" in names:
-            trained_align: list[Any] = trained.get("align") or read_stages(PRETRAINED / "align.npz", whole.backend)[0]
-            train_detector(job_for("detector", ()), trained_align[0], output / "detector.npz")
-    for part, stages in trained.items():
-        write_stages(output / f"{part}.npz", stages, SAME_BOX, {"seed": settings.seed, "data": DATA_SETS})
+            align: list[Any] = trained.get("align") or read_stages(PRETRAINED / "align.npz", whole.backend)[0]
+            job = replace(whole, face_size=recipe.settings("fast").data.face_size)
+            train_detector(job, align[0], recipe.output / "detector.npz")
     clear_checkpoints(whole)
 
 
@@ -57,15 +125,21 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("words", nargs="*", metavar="NAME|KEY=VALUE", help="models (default: all), and Hydra overrides")
     parser.add_argument("-o", "--output", type=Path, default=PRETRAINED, help="default: the package's own folder")
+    parser.add_argument("--labels", type=Path, metavar="FILE", help="keep the teacher's labels here, or reuse them")
+    parser.add_argument(
+        "--backbone", default=BACKBONE, help="the teacher's DINOv2: a name on huggingface.co or a folder"
+    )
     parser.add_argument("--device", default="auto")
     arguments = parser.parse_intermixed_args()
     names = [word for word in arguments.words if "=" not in word] or every
     if unknown := set(names) - set(every):
         parser.error(f"unknown model {unknown.pop()}; expected {', '.join(every)}")
-    logging.basicConfig(format="%(message)s")
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%X")
     logging.getLogger("gpuforest").setLevel(logging.INFO)
+    overrides = [word for word in arguments.words if "=" in word]
     retrain(
-        arguments.data, names, arguments.output, arguments.device, [word for word in arguments.words if "=" in word]
+        Recipe(arguments.data, arguments.output, arguments.device, overrides, arguments.labels, arguments.backbone),
+        names,
     )
 
 

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
 
 import cv2
@@ -12,12 +13,13 @@ import numpy as np
 
 from gpuforest.core.arrays import as_complex
 from gpuforest.core.errors import InputError
-from gpuforest.core.geometry import box_similarities, similarity_fitter
+from gpuforest.core.geometry import box_similarities, similarity_fitter, to_image
 from gpuforest.core.progress import progress
 from gpuforest.core.schemes import Scheme
 from gpuforest.core.settings import DataSettings
 from gpuforest.io.datasets import Background, Dataset, Sample
 from gpuforest.io.images import read_image
+from gpuforest.training.eyelids import eyes_of, is_shut
 from gpuforest.training.shapes import ShapePrior, mean_shape
 
 logger = logging.getLogger(__name__)
@@ -25,6 +27,7 @@ logger = logging.getLogger(__name__)
 SAMPLE_SPAN = 2.2  # Faces of surroundings that are kept.
 FOREIGN_WEIGHT = 0.5  # Other schemes place a point of the same name a little differently.
 FEWEST_POINTS = 3
+BLINK_EMPHASIS = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +36,11 @@ class TrainingSample:
 
     points: (L,), with the likeliest position where there is no label.
     label_weights: (L,) float32 weight of each position; 0 where there is no label.
-    flags: (L,) int8: 1 flagged visible, 0 flagged hidden, -1 not flagged.
+    flags: (L,) float32: 1 flagged visible, 0 flagged hidden, -1 not flagged. A model's flags lie between 0 and 1.
     similarity, box: (2,) similarities of the points and of the data set's box.
     mask: (H, W) uint8, 255 on visible face.
-    source: the place of its data set in the run.
+    source: the index of its data set in the run. name: its photo and box, which tell it from that set's other faces.
+    mask_weight: how far its mask is believed, up to 1. emphasis: how much more often than others it is drawn.
     """
 
     image: np.ndarray
@@ -47,6 +51,17 @@ class TrainingSample:
     similarity: np.ndarray
     box: np.ndarray
     source: int
+    name: str = ""
+    mask_weight: float = 1.0
+    emphasis: float = 1.0
+
+
+@dataclass(frozen=True)
+class BoxedFaces:
+    """Faces without points, and the usual (2,) similarity from their face units to those of their boxes."""
+
+    samples: list[Sample]
+    in_box: tuple[complex, complex]
 
 
 @dataclass(frozen=True)
@@ -70,7 +85,17 @@ class Corpus:
 
     def by_points(self) -> np.ndarray:
         """The probability of drawing each training face, where points are to be learnt."""
-        weights = np.sqrt([face.label_weights.mean(dtype=np.float64) for face in self.training])
+        return self._point_probabilities
+
+    @cached_property
+    def _point_probabilities(self) -> np.ndarray:
+        eyes = eyes_of(self.scheme)
+
+        def weight(face: TrainingSample) -> float:
+            blinks = bool(eyes) and all(is_shut(face.points[eye], face.similarity[0]) for eye in eyes)
+            return face.label_weights.mean(dtype=np.float64) ** 0.5 * face.emphasis * (BLINK_EMPHASIS if blinks else 1)
+
+        weights = np.array([weight(face) for face in self.training])
         return weights / weights.sum()
 
     def by_labels(self, flags: bool = False) -> np.ndarray:
@@ -78,12 +103,13 @@ class Corpus:
 
 
 def label_probabilities(faces: Sequence[TrainingSample], flags: bool = False) -> np.ndarray:
-    """Probabilities that give each data set's masked (or flagged) faces an equal share; even ones if there are none."""
+    """Probabilities that give each data set's masked (or flagged) faces a share by their weight; even if none are."""
     labelled = np.array([face.mask is not None or (flags and face.flags.max() >= 0) for face in faces])
     if not labelled.any():
         return np.full(len(labelled), 1 / len(labelled))
     sources = np.array([face.source for face in faces])
     weights = labelled / np.maximum(np.bincount(sources, labelled), 1)[sources]
+    weights *= [face.mask_weight for face in faces]
     return weights / weights.sum()
 
 
@@ -113,8 +139,12 @@ def load_corpus(
     settings: DataSettings,
     seed: int,
     mean: np.ndarray | None = None,
+    boxed: Sequence[BoxedFaces] = (),
 ) -> Corpus:
-    """`mean` is the mean shape of a model that is being adapted; else it comes from the data."""
+    """`mean` is the mean shape of a model that is being adapted; else it comes from the data.
+
+    The `boxed` sets follow the others as sources. The mean shape stands in for their points, with no weight.
+    """
     chosen: list[tuple[Sample, int, bool]] = []
     held_out = []
     for source, dataset in enumerate(datasets):
@@ -126,23 +156,35 @@ def load_corpus(
                 validation
             )
     native = [data.scheme is not None and data.scheme.names == scheme.names for data in datasets]
-    teachers = [(sample, source) for sample, source, held in chosen if not held and (native[source] or not any(native))]
-    if not teachers:
+    shown = [(sample, source) for sample, source, held in chosen if not held and (native[source] or not any(native))]
+    if not shown:
         raise InputError(f"no face has {FEWEST_POINTS} or more labelled points")
-    shapes = as_complex(np.array([sample.points for sample, _ in teachers]))
+    shapes = as_complex(np.array([sample.points for sample, _ in shown]))
     if mean is None:
         # The first data set gives the convention for boxes. The others' boxes are taken as poorer detections.
-        first = np.array([source == teachers[0][1] for _, source in teachers])
+        first = np.array([source == shown[0][1] for _, source in shown])
         first |= np.isnan(shapes[first]).all(axis=0).any()
-        mean = mean_shape(
-            shapes[first], box_similarities(np.array([sample.box for sample, _ in teachers]))[first], scheme
-        )
+        mean = mean_shape(shapes[first], box_similarities(np.array([sample.box for sample, _ in shown]))[first], scheme)
     prior, fitter = ShapePrior(mean, shapes), similarity_fitter(mean)
+
+    for source, faces in enumerate(boxed, len(datasets)):
+        sides = _split([(sample, sample) for sample in faces.samples], settings, np.random.default_rng([seed, source]))
+        chosen += [(sample, source, bool(held)) for held, side in enumerate(sides) for sample, _ in side]
+
+    def labels(sample: Sample, source: int) -> tuple[np.ndarray, np.ndarray]:
+        """The likeliest points in the photo, and their weights."""
+        if source >= len(datasets):
+            step, origin = boxed[source - len(datasets)].in_box
+            return to_image(box_similarities(sample.box[None]), step * mean + origin)[0], np.zeros(
+                len(mean), np.float32
+            )
+        points = as_complex(sample.points)
+        return prior.complete(points), ~np.isnan(points) * np.float32(1 if native[source] else FOREIGN_WEIGHT)
 
     def cut_photo(faces: list[tuple[Sample, int, bool]]) -> list[tuple[TrainingSample, bool]]:
         photo = read_image(faces[0][0].image)
         return [
-            (_cut(photo, sample, source, native[source], prior, fitter, settings.face_size), held)
+            (_cut(photo, sample, source, *labels(sample, source), fitter, settings.face_size), held)
             for sample, source, held in faces
         ]
 
@@ -200,13 +242,11 @@ def _cut(
     photo: np.ndarray,
     sample: Sample,
     source: int,
-    native: bool,
-    prior: ShapePrior,
+    points: np.ndarray,
+    label_weights: np.ndarray,
     fitter: np.ndarray,
     face_size: int,
 ) -> TrainingSample:
-    labelled = as_complex(sample.points)
-    points = prior.complete(labelled)
     step, centre = points @ fitter
     reach = SAMPLE_SPAN / 2 * abs(step) * (1 + 1j)
     limits = np.array(photo.shape[1::-1])
@@ -221,11 +261,12 @@ def _cut(
         return ((positions - complex(x0 - 0.5, y0 - 0.5)) * scale - (0.5 + 0.5j)).astype(np.complex64)
 
     mask = shrink(sample.read_mask(*photo.shape[:2])[y0:y1, x0:x1] * np.uint8(255)) if sample.read_mask else None
-    known = ~np.isnan(labelled)
-    flags = np.where(known, -1 if sample.hidden is None else ~sample.hidden, -1).astype(np.int8)
-    label_weights = known * np.float32(1 if native else FOREIGN_WEIGHT)
+    flags = np.where(label_weights > 0, -1 if sample.hidden is None else ~sample.hidden, -1).astype(np.float32)
     box = box_similarities(sample.box[None])[0]
     box = np.array([box[0] * scale, moved(box[1])], np.complex64)
-    return TrainingSample(
-        shrink(photo[y0:y1, x0:x1]), mask, moved(points), label_weights, flags, moved(points) @ fitter, box, source
+    image, points, name = (
+        shrink(photo[y0:y1, x0:x1]),
+        moved(points),
+        f"{sample.image.name} {sample.box.round().tolist()}",
     )
+    return TrainingSample(image, mask, points, label_weights, flags, points @ fitter, box, source, name)

@@ -1,208 +1,154 @@
-"""Training GlomFace. This and `glomface_layers` are the only modules that need PyTorch."""
+"""Training GlomFace: its examples and its loss."""
 
-import logging
-import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
-from torch.utils.data import DataLoader, Dataset
+from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from gpuforest.backend import get_backend
 from gpuforest.core.arrays import as_pairs
-from gpuforest.core.errors import DeviceError
 from gpuforest.core.geometry import Crop
-from gpuforest.core.progress import progress
 from gpuforest.core.settings import GlomfaceSettings
-from gpuforest.io.atomic import atomic_write
-from gpuforest.nets.torch_layers import TorchPrimitives
-from gpuforest.nets.weights import dequantise, quantise
-from gpuforest.stages.glomface.network import LIFT, TRUNK_STRIDE, Network, Outputs
+from gpuforest.stages.glomface.network import TRUNK_STRIDE, Network, Outputs
 from gpuforest.training.augmentation import compose, jitter
 from gpuforest.training.corpus import TrainingSample
-from gpuforest.training.job import Arrays, Job, similarities_of, spans
+from gpuforest.training.job import Arrays, Job, similarities_of
+from gpuforest.training.starts import fit_quality, in_chunks, network_crops, non_face_pictures
+from gpuforest.training.torch_descent import Batch, TorchTrainer
 
-logger = logging.getLogger(__name__)
-Batch = dict[str, Tensor]
+MASKED_SHARE = 0.3  # Of each batch, drawn for its masks and not for its points.
+FAR_SHARE = 0.12  # Of the crops, which are far worse than the stage before usually gives.
+NON_FACE_SHARE, OVERTURNED_SHARE = 0.025, 0.015  # These teach the score alone.
+MOST_NON_FACES = 8192
+# Beside a point error in face units, which ends near 0.025.
+EDGE_WEIGHT, MASK_WEIGHT, VISIBILITY_WEIGHT, FIT_WEIGHT = 0.5, 0.2, 0.03, 0.005
+UNMASKED_WEIGHT = 32  # Of 255, for the outlines that stand in where no face has a mask.
 
-MASKED_SHARE = 0.2  # Of each batch, drawn for its masks and not for its points.
-MASK_WEIGHT, VISIBILITY_WEIGHT = 0.05, 0.012  # Beside a point error in face units, which ends near 0.025.
-CHECKS = 25
-SAVE_SECONDS = 120
-ADAPTING_RATE = 0.1
 
-
-class Batches(Dataset):
-    """Batch `step` depends on the seed and on `step` alone, so that workers and resumed runs agree."""
+class GlomfaceTrainer(TorchTrainer):
+    name = "glomface"
+    network_type: Callable[..., Network] = Network
 
     def __init__(self, job: Job, settings: GlomfaceSettings) -> None:
-        self.job, self.size = job, settings.batch
-        self.crop = Crop(settings.size, settings.face_size, LIFT)
-        self.probabilities = (1 - MASKED_SHARE) * job.corpus.by_points() + MASKED_SHARE * job.corpus.by_labels()
-        self.aligned = bool(job.stages)
+        super().__init__(job, settings)
+        corpus, self.settings = job.corpus, settings
+        self.network = self.network_type(settings, corpus.scheme, corpus.mean_shape, self.ops)
+        self.crop: Crop = self.network.crop
+        self.probabilities = (1 - MASKED_SHARE) * corpus.by_points() + MASKED_SHARE * corpus.by_labels()
+        self.outlines_only = not any(face.mask is not None or face.flags.max() >= 0 for face in corpus.training)
+        self.any_mask = any(face.mask is not None for face in corpus.training)
+        gaps = np.abs(corpus.mean_shape - corpus.mean_shape[:, None])
+        self.neighbours = torch.tensor(gaps.argsort(axis=1, kind="stable")[:, 1:3], device=self.device)
+        # Each data set has its own habits in placing a point. The loss learns them, so that the network need not.
+        sources = np.arange(1 + max(face.source for face in corpus.training + corpus.validation))
+        leading = max(corpus.training, key=lambda face: face.label_weights.sum()).source
+        self.others = self.ops.constant(sources != leading)[:, None, None]
+        self.ops.habits = torch.nn.Parameter(self.ops.constant(np.zeros((len(sources), len(corpus.scheme), 2))))
+        self.non_faces = self._non_faces() if settings.standalone else None
 
-    def __getitem__(self, step: int) -> Batch:
-        random = self.job.random("glomface", step)
-        return self.make(self.job.draw(self.size, self.probabilities, random), random)
+    def _non_faces(self) -> np.ndarray:
+        def pictures(span: slice) -> np.ndarray:
+            return non_face_pictures(
+                self.job, span.stop - span.start, self.crop, self.job.random("non-faces", span.start)
+            )
 
-    def make(self, faces: list[TrainingSample], random: np.random.Generator, plain: bool = False) -> Batch:
-        job, crop, augment = self.job, self.crop, self.job.augmenter.settings
-        if self.aligned:  # Mostly as close as the stage before comes, and now and then far off.
-            near, far = jitter(random, len(faces), 0.025, 0.05, 5), jitter(random, len(faces), 0.07, 0.11, 14)
-            errors = np.where(random.random((len(faces), 1)) < (0 if plain else 0.2), far, near)
-            views = compose(similarities_of(faces), errors)
-        else:
-            errors = jitter(random, len(faces), augment.box_shift, augment.box_scale, augment.roll)
-            views = compose(np.array([face.box for face in faces]), errors)
-        examples = job.augmenter.examples(faces, crop, views, random, plain)
-        cpu, whole = get_backend("cpu"), np.tile([0, 0, crop.size - 1, crop.size - 1], (len(faces), 1))
-        unmoved = np.tile(np.array([1, 0], np.complex64), (len(faces), 1))
-        crops = cpu.crop(cpu.view_images(list(examples.images), whole), unmoved, crop.size, crop.size, 3)
-        labels = examples.visibility(examples.points, job.corpus.scheme.regions.get("jaw", ()))
-        arrays = {
-            "crops": crops,
-            "shapes": as_pairs(crop.to_units(examples.points)),
+        count = min(int(NON_FACE_SHARE * self.steps * self.settings.batch) + 1, MOST_NON_FACES)
+        return np.concatenate(in_chunks(self.job, "Non-faces", count, pictures))
+
+    def parameter_groups(self) -> list[dict]:
+        return [*super().parameter_groups(), {"params": [self.ops.habits], "weight_decay": 0.0, "share": 0.03}]
+
+    def _views(self, faces: list[TrainingSample], random: np.random.Generator, plain: bool) -> np.ndarray:
+        """The similarities from which the faces are cropped: as the stage before gives them, or as boxes do."""
+        count, augment = len(faces), self.job.augmenter.settings
+        if not self.follows_a_stage():
+            errors = jitter(random, count, augment.box_shift, augment.box_scale, augment.roll)
+            return compose(np.array([face.box for face in faces]), errors)
+        near, far = jitter(random, count, 0.022, 0.045, 4), jitter(random, count, 0.07, 0.11, 14)
+        errors = np.where(random.random((count, 1)) < (0 if plain else FAR_SHARE), far, near)
+        return compose(similarities_of(faces), errors)
+
+    def follows_a_stage(self) -> bool:
+        return bool(self.job.stages)
+
+    def examples(self, faces: list[TrainingSample], random: np.random.Generator, plain: bool) -> Arrays:
+        job, count, views = self.job, len(faces), self._views(faces, random, plain)
+        kind = random.random(count) if self.non_faces is not None and not plain else np.ones(count)
+        absent, fitted = kind < NON_FACE_SHARE, kind >= NON_FACE_SHARE + OVERTURNED_SHARE
+        views[:, 0] *= np.where(fitted, 1, np.exp(1j * np.radians(random.uniform(70, 290, count))))
+        examples = job.augmenter.examples(faces, self.crop, views, random, plain)
+        for row in np.flatnonzero(absent) if self.non_faces is not None else ():
+            picture = np.rot90(random.choice(self.non_faces), random.integers(4)).copy()
+            examples.images[row] = job.augmenter.degrade(picture, random.random() < job.augmenter.settings.grey, random)
+        labels = examples.visibility(examples.points, job.corpus.scheme.regions.get("jaw", ()), self.outlines_only)
+        # On a face without labels only the pasted points are known, and all of those are hidden.
+        known = (examples.label_weights > 0) & (labels >= 0) & (fitted & (labels.max(axis=1) > 0))[:, None]
+        cells = self.crop.size // TRUNK_STRIDE
+        mask_weights = cv2.resize(
+            np.concatenate(examples.mask_weights), (cells, count * cells), None, 0, 0, cv2.INTER_AREA
+        )
+        mask_weights = np.maximum(mask_weights, 0 if self.any_mask else UNMASKED_WEIGHT).reshape(count, cells, cells)
+        return {
+            "crops": network_crops(examples.images),
+            "shapes": as_pairs(self.crop.to_units(examples.points)),
             "label_weights": examples.label_weights,
-            "visibility": np.where(examples.label_weights > 0, labels, -1).astype(np.float32),
-            "masks": np.stack([examples.masks, examples.mask_weights], axis=1),
+            "fitted": fitted,
+            "present": ~absent,
+            "sources": np.array([face.source for face in faces]),
+            "visibility": np.where(known, labels, -1).astype(np.float32),
+            "masks": examples.masks,
+            "mask_weights": mask_weights * fitted[:, None, None],
         }
-        return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+    def outputs(self, crops: Tensor) -> Outputs:
+        return self.network(crops.permute(0, 2, 3, 1).contiguous().float())
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        outputs, weights = self.outputs(batch["crops"]), batch["label_weights"] * batch["fitted"][:, None]
+        truth = batch["shapes"] - (self.ops.habits * self.others).index_select(0, batch["sources"])
+        misses = [shape - truth for shape in outputs.shapes]
+        errors = [_mean_length(miss, weights) for miss in misses]
+        # A lid or a lip is judged by its distance from the other, which an error that both share does not change.
+        nearby = self.neighbours.flatten()
+        between = misses[-1].index_select(1, nearby) - misses[-1].repeat_interleave(2, dim=1)
+        known = (batch["visibility"] >= 0).float()
+        losses = {
+            "points": errors[-1] / 2,
+            "iterations": torch.stack(errors).mean() / 2,
+            "edges": EDGE_WEIGHT
+            * _mean_length(between, weights.index_select(1, nearby) * weights.repeat_interleave(2, dim=1)),
+            "visibility": VISIBILITY_WEIGHT
+            * cross_entropy(outputs.visibility.float(), batch["visibility"] * known, known),
+        }
+        if outputs.mask is not None:
+            losses["mask"] = MASK_WEIGHT * _mask_loss(outputs.mask.float(), batch)
+        if outputs.fit is not None:
+            losses["fit"] = FIT_WEIGHT * _fit_loss(outputs.fit.float(), misses[-1].detach(), batch)
+        return losses
 
 
-def _point_errors(shapes: Tensor, batch: Batch) -> Tensor:
-    distances = ((shapes - batch["shapes"]).square().sum(-1) + 1e-6).sqrt()
-    return (distances * batch["label_weights"]).sum() / batch["label_weights"].sum()
+def _mean_length(misses: Tensor, weights: Tensor) -> Tensor:
+    return ((misses.square().sum(-1) + 1e-6).sqrt() * weights).sum() / (weights.sum() + 1e-6)
 
 
-def _loss(outputs: Outputs, batch: Batch) -> Tensor:
-    errors = [_point_errors(shapes, batch) for shapes in outputs.shapes]
-    known = (batch["visibility"] >= 0).float()
-    hidden = functional.binary_cross_entropy_with_logits(outputs.visibility.float(), batch["visibility"] * known, known)
-    loss = (errors[-1] + sum(errors) / len(errors)) / 2 + 2 * VISIBILITY_WEIGHT * hidden
-    if outputs.mask is None:
-        return loss
-    masks, label_weights = functional.avg_pool2d(batch["masks"].float() / 255, batch["masks"].shape[-1] // outputs.mask.shape[-1]).unbind(1)
-    return loss + 2 * MASK_WEIGHT * functional.binary_cross_entropy_with_logits(
-        outputs.mask.float(), masks, label_weights
-    )
+def _mask_loss(logits: Tensor, batch: Batch) -> Tensor:
+    """The weights are those of whole cells of the trunk, which makes a batch smaller to send."""
+    pool = torch.nn.functional.avg_pool2d
+    masks = pool(batch["masks"].float() / 255, batch["masks"].shape[-1] // logits.shape[-1])
+    losses = pool(cross_entropy(logits, masks, reduction="none"), logits.shape[-1] // batch["mask_weights"].shape[-1])
+    return (losses * batch["mask_weights"]).mean() / 255
 
 
-def _optimisers(ops: TorchPrimitives, settings: GlomfaceSettings) -> list[torch.optim.Optimizer]:
-    """Muon, where chosen, takes the plain matrices, and needs far fewer steps than Adam for them."""
-    plain = [
-        matrix
-        for matrix in ops.matrices.values()
-        if settings.optimiser == "muon" and matrix.ndim == 2 and min(matrix.shape) >= 16
-    ]
-    decayed = [matrix for matrix in ops.matrices.values() if not any(matrix is other for other in plain)]
-    free = [*ops.biases.values(), *ops.norms.parameters()]
-    groups = [{"params": decayed, "weight_decay": 0.05}, {"params": free, "weight_decay": 0.0}]
-    optimisers: list[torch.optim.Optimizer] = [torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)]
-    if plain:
-        optimisers.append(torch.optim.Muon(plain, weight_decay=0.05, ns_steps=4, adjust_lr_fn="match_rms_adamw"))
-    return optimisers
-
-
-def _rate(step: int, steps: int) -> float:
-    return min((step + 1) / min(100, steps / 10 + 1), 1.0, (1 - step / steps) / 0.7 + 0.01)
-
-
-class Trainer:
-    def __init__(self, job: Job, settings: GlomfaceSettings) -> None:
-        self.job, self.settings, self.device = job, settings, torch.device(job.backend.name)
-        if self.device.type == "cuda" and not torch.cuda.is_available():
-            raise DeviceError("this PyTorch cannot use the GPU; install a CUDA build of it, or pass --device cpu")
-        self.steps = max(min(round(settings.epochs * len(job.corpus.training) / settings.batch), settings.max_steps), 1)
-        self.batches = Batches(job, settings)
-        faces = job.checking_faces()[:512]
-        self.checks = [
-            self.batches.make(faces[span], job.random("glomface-check", span.start, plain), bool(plain))
-            for span in spans(len(faces), settings.batch)
-            for plain in (0, 1)
-        ]
-        self.ops = TorchPrimitives(self.device, job.random("glomface-weights"))
-        self.network = Network(settings, job.corpus.scheme, job.corpus.mean_shape, self.ops)
-        self.ops.eval()
-        self.network(torch.zeros(2, settings.size, settings.size, 3, device=self.device))
-        if job.start:
-            self.ops.adopt(dequantise(job.start.arrays))
-        self.optimisers = _optimisers(self.ops, settings)
-        # Bfloat16 needs no loss scaling, but is slower than float32 on hardware without it.
-        self.mixed = (
-            torch.cuda.is_bf16_supported(including_emulation=False)
-            if self.device.type == "cuda"
-            else bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-        )
-
-    def _outputs(self, batch: Batch, mixed: bool) -> Outputs:
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=mixed):
-            return self.network(batch["crops"].permute(0, 2, 3, 1).contiguous().float())
-
-    def _on_device(self, batch: Batch) -> Batch:
-        return {name: values.to(self.device, non_blocking=True) for name, values in batch.items()}
-
-    @torch.no_grad()
-    def validation_error(self) -> float:
-        """Mean point error in face units, on the held-out faces both plain and augmented."""
-        self.ops.eval()
-        batches = list(map(self._on_device, self.checks))
-        errors = [
-            _point_errors(self._outputs(batch, False).shapes[-1], batch) * batch["label_weights"].sum()
-            for batch in batches
-        ]
-        return float(sum(errors) / sum(batch["label_weights"].sum() for batch in batches))
-
-    def _stream(self, first: int) -> Iterator[Batch]:
-        """A GPU outruns one core's augmentation, so there the batches come from worker processes."""
-        on_gpu = self.device.type == "cuda"
-        workers = (
-            min(torch.get_num_threads(), 16) if on_gpu and torch.multiprocessing.get_start_method() == "fork" else 0
-        )
-        steps = range(first, self.steps)
-        return map(
-            self._on_device,
-            DataLoader(self.batches, None, sampler=steps, num_workers=workers, pin_memory=on_gpu),
-        )
-
-    def run(self) -> Arrays:
-        path, settings = self.job.folder / "glomface.pt", self.settings
-        parts: list[Any] = [self.ops, *self.optimisers]
-        state: dict[str, Any] = {"step": 0, "best_error": float("inf"), "best": {}}
-        if path.exists():
-            state = torch.load(path, map_location="cpu", weights_only=True)
-            for part, saved in zip(parts, state["parts"], strict=True):
-                part.load_state_dict(saved)
-        peak, saved_at = settings.rate * (ADAPTING_RATE if self.job.start else 1), time.monotonic()
-        for batch in progress(self._stream(state["step"]), "GlomFace", self.steps, state["step"]):
-            self.ops.train(self.job.start is None)
-            _loss(self._outputs(batch, self.mixed), batch).backward()
-            torch.nn.utils.clip_grad_norm_(self.ops.parameters(), 0.5, foreach=True)
-            for optimiser in self.optimisers:
-                for group in optimiser.param_groups:
-                    group["lr"] = peak * _rate(state["step"], self.steps)
-                optimiser.step()
-                optimiser.zero_grad()
-            state["step"] += 1
-            if (self.steps - state["step"]) % max(self.steps // CHECKS, 100) == 0:
-                error = self.validation_error()
-                logger.info(
-                    "GlomFace step %d of %d: validation error %.2f%% of the face",
-                    state["step"],
-                    self.steps,
-                    100 * error,
-                )
-                if error < state["best_error"] or not state["best"]:
-                    best = {name: torch.from_numpy(values) for name, values in self.ops.export().items()}
-                    state |= {"best_error": error, "best": best}
-            if time.monotonic() - saved_at >= SAVE_SECONDS or state["step"] == self.steps:
-                with atomic_write(path) as file:
-                    torch.save(state | {"parts": [part.state_dict() for part in parts]}, file)
-                saved_at = time.monotonic()
-        return {name: values.numpy() for name, values in state["best"].items()}
+def _fit_loss(logits: Tensor, misses: Tensor, batch: Batch) -> Tensor:
+    """An overturned face is neither a face nor none. It is only a poor fit."""
+    weights, present = batch["label_weights"], batch["present"]
+    errors = (misses.norm(dim=-1) * weights).sum(1) / (weights.sum(1) + 1e-6)
+    targets = torch.stack([present.float(), fit_quality(errors)], 1)
+    known = torch.stack([batch["fitted"] | ~present, present & (weights.sum(1) > 0)], 1)
+    return 2 * cross_entropy(logits, targets, known.float())
 
 
 def train_glomface(job: Job, settings: GlomfaceSettings) -> Arrays:
-    return quantise(Trainer(job, settings).run())
+    return GlomfaceTrainer(job, settings).run()

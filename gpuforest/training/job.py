@@ -45,6 +45,11 @@ class Job:
         """The validation slice, or some training faces when nothing was held out."""
         return self.corpus.validation or self.corpus.training[:: len(self.corpus.training) // 300 + 1]
 
+    @property
+    def checking_name(self) -> str:
+        """What to call a figure on the `checking_faces`."""
+        return "validation" if self.corpus.validation else "training"
+
     def view(self, images: np.ndarray) -> Views:
         """Views of a host stack of (N, H, W, 3) pictures, or of (N, H, W) grey ones."""
         xp, (count, height, width) = self.backend.xp, images.shape[:3]
@@ -55,16 +60,22 @@ class Job:
         return self.backend.view_stack(stack, xp.arange(count, dtype=np.int64), whole)
 
     def save(self, name: str, arrays: Arrays) -> Arrays:
-        with atomic_write(self.folder / f"{name}.npz") as file:
-            np.savez(file, **arrays)  # type: ignore[arg-type]
+        write_arrays(self.folder / f"{name}.npz", arrays)
         return arrays
 
     def saved(self, name: str) -> Arrays | None:
         path = self.folder / f"{name}.npz"
-        if not path.exists():
-            return None
-        with np.load(path) as archive:
-            return dict(archive)
+        return read_arrays(path) if path.exists() else None
+
+
+def write_arrays(path: Path, arrays: Arrays, compress: bool = False) -> None:
+    with atomic_write(path) as file:
+        (np.savez_compressed if compress else np.savez)(file, **arrays)  # type: ignore[arg-type]
+
+
+def read_arrays(path: Path) -> Arrays:
+    with np.load(path) as archive:
+        return dict(archive)
 
 
 def similarities_of(faces: Sequence[TrainingSample]) -> np.ndarray:

@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from gpuforest.core.arrays import as_pairs
 from gpuforest.core.errors import InputError
 from gpuforest.core.geometry import Crop, affine_matrices, to_face
 from gpuforest.core.schemes import Scheme
@@ -23,6 +24,11 @@ Random = np.random.Generator
 CUT_OUT_SIZE = 112
 LIFTED = Crop(112, 64, 0.1)
 DRAWN_SIZE = 64
+FACE_MASK = Crop(112, 70)
+# White, blue, green, black, pink and beige. The last two are easily taken for skin.
+CLOTH_COLOURS = np.array(
+    [[225, 225, 228], [150, 195, 220], [140, 200, 190], [25, 25, 30], [225, 175, 180], [205, 175, 150]]
+)
 MOST_LIFTED = 1500
 
 
@@ -81,6 +87,8 @@ def read_cut_outs(folder: Path) -> dict[str, list[np.ndarray]]:
 def _lift(face: TrainingSample, growth: float) -> Occluder | None:
     """Whatever covers a masked face (hair, a hat, a hand), with some of its surroundings."""
     assert face.mask is not None
+    if min(face.mask.shape) < 1.5 * abs(face.similarity[0]):  # A tight photo shows too little of it.
+        return None
     transform = face.similarity[None] @ LIFTED.matrix()
     warp = {"flags": cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, "borderMode": cv2.BORDER_REPLICATE}
     image, mask = (
@@ -112,8 +120,8 @@ class Occluders:
         sources: list[tuple[Callable[[np.ndarray, Random], Occluder], float]] = [
             (self._cut_out, 0.42 * bool(cut_outs)),
             (self._lifted, 0.28 * bool(self.lifted)),
-            (self._drawn_shape, 0.21),
-            (self._drawn_face_mask, 0.09),
+            (self._drawn_shape, 0.17),
+            (self._drawn_face_mask, 0.13),
         ]
         self.sources = [source for source, _ in sources]
         self.source_bounds = np.cumsum([share for _, share in sources])
@@ -180,17 +188,31 @@ class Occluders:
         return Occluder(_premultiplied(self._texture(random, 0.3), alpha), centre, across, random.uniform(0.5, 1.8))
 
     def _drawn_face_mask(self, shape: np.ndarray, random: Random) -> Occluder:
-        """Cloth from the nose down, which follows the jaw."""
-        crop = Crop(DRAWN_SIZE, DRAWN_SIZE / 1.6)
-        nose = self._middle(shape, ("nose",), 0j) - 1j * random.uniform(0.02, 0.2)
+        """Cloth from the nose down, which follows the jaw, with pleats, shading and straps."""
+        crop, size = FACE_MASK, FACE_MASK.size
+        nose = self._middle(shape, ("nose",), 0j) - 1j * random.uniform(-0.1, 0.2)
         edge = nose.imag + random.uniform(0.02, 0.2)
-        lower = shape[shape.imag > edge] * random.uniform(1, 1.12)
-        sides = [complex(side, edge) for side in (shape.real.min(), shape.real.max())]
-        alpha = draw_outline(crop.to_pixels(np.array([nose, *sides, *lower, nose + 0.5j])), DRAWN_SIZE)
+        lower = shape[shape.imag > edge] * random.uniform(0.98, 1.12)
+        sides = np.array([shape.real.min(), shape.real.max()]) * random.uniform(0.8, 1.03) + 1j * edge
+        corners = np.array([nose - 0.05, nose + 0.05, *sides, *lower, nose + 0.5j])
+        alpha = draw_outline(crop.to_pixels(corners), size)
+        for side in sides if random.random() < 0.6 else ():
+            ear = complex(np.sign(side.real) * (abs(side.real) + 0.12), edge - random.uniform(0.05, 0.2))
+            cv2.polylines(alpha, [as_pairs(crop.to_pixels(np.array([side, ear]))).astype(np.int32)], False, 255)
         cloth = self._texture(random, 0.85)
-        for row in random.integers(DRAWN_SIZE // 2, DRAWN_SIZE, random.integers(4)):
-            cloth[row] = cloth[row] * random.uniform(0.7, 0.95)
-        return Occluder(_premultiplied(cloth, alpha), 0j, 1.6)
+        if random.random() < 0.6:
+            colour = CLOTH_COLOURS[random.integers(len(CLOTH_COLOURS))] + random.normal(0, 10, 3)
+            cloth = cv2.transform(cloth, np.c_[np.full((3, 3), 0.02), colour])
+        across, down = np.linspace(-0.8, 0.8, size, dtype=np.float32) - nose.real, np.arange(size)[:, None]
+        folds = (down + random.uniform(-40, 20) * across**2) * random.uniform(0.06, 0.2) + random.random()
+        light = (
+            1
+            - random.uniform(0, 0.22) * (folds % 1) ** 2
+            - random.uniform(0, 0.7) * (across - random.normal(0, 0.1)) ** 2
+        )
+        shading = cv2.cvtColor(cv2.convertScaleAbs(np.maximum(light, 0), alpha=255), cv2.COLOR_GRAY2RGB)
+        cloth = cv2.multiply(cv2.resize(cloth, (size, size)), shading, scale=1 / 255)
+        return Occluder(_premultiplied(cloth, alpha), 0j, size / crop.face)
 
 
 def _pick(bounds: np.ndarray, random: Random) -> int:

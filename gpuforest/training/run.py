@@ -31,7 +31,7 @@ from gpuforest.training import adapting
 from gpuforest.training.augmentation import Augmenter
 from gpuforest.training.box_convention import detection_box
 from gpuforest.training.config import compose_settings
-from gpuforest.training.corpus import leading_scheme, load_corpus
+from gpuforest.training.corpus import BoxedFaces, leading_scheme, load_corpus
 from gpuforest.training.job import Job
 from gpuforest.training.memory import estimated_bytes
 from gpuforest.training.occluders import read_cut_outs
@@ -90,10 +90,18 @@ def _path(name: PathName | None) -> Path | None:
     return None if name is None else Path(name)
 
 
-def prepare_job(sources: Sources, settings: Settings, checkpoints: Path, start: Model | None = None) -> Job:
+def prepare_job(
+    sources: Sources,
+    settings: Settings,
+    checkpoints: Path,
+    start: Model | None = None,
+    boxed: Sequence[BoxedFaces] = (),
+) -> Job:
     """Check and load the data. The job's checkpoints get a folder of their own for these exact inputs."""
-    if "glomface" in settings.stages and not find_spec("torch"):
-        raise InputError("training GlomFace needs PyTorch: install gpuforest's 'torch' extra, or use preset=fast")
+    if {"locate", "glomface"} & set(settings.stages) and not find_spec("torch"):
+        raise InputError(
+            "locate and glomface train with PyTorch: install gpuforest's 'torch' extra, or use preset=fast"
+        )
     backend = get_backend(sources.device)
     datasets = [read_dataset(path, sources.scheme, sources.masks) for path in sources.data]
     scheme = leading_scheme(datasets)
@@ -103,6 +111,7 @@ def prepare_job(sources: Sources, settings: Settings, checkpoints: Path, start: 
             require_usable(dataset)
     cut_outs = read_cut_outs(sources.occluders) if sources.occluders else {}
     faces = sum(min(len(dataset.samples), settings.data.max_faces or len(dataset.samples)) for dataset in datasets)
+    faces += sum(len(some.samples) for some in boxed)
     needed, fitted = estimated_bytes(settings, faces, len(scheme)), psutil.virtual_memory().total
     logger.info(
         "Training on %d faces of %d points, on %s, in about %.1f GB",
@@ -118,7 +127,9 @@ def prepare_job(sources: Sources, settings: Settings, checkpoints: Path, start: 
         )
     if settings.augment.mirror and scheme.mirror is None:
         logger.warning("The scheme has no mirror table, so no face is mirrored.")
-    corpus = load_corpus(datasets, scheme, settings.data, settings.seed, start.stages[0].mean_shape if start else None)
+    corpus = load_corpus(
+        datasets, scheme, settings.data, settings.seed, start.stages[0].mean_shape if start else None, boxed
+    )
     digest = hashlib.sha256(
         repr((__version__, settings, corpus.digest(), start and start.fingerprint, backend.name)).encode()
     )

@@ -1,11 +1,12 @@
 """Augmented faces as a stage will meet them: from a detector's imperfect box, through the stages before it."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import cv2
 import numpy as np
 
+from gpuforest.backend import get_backend
 from gpuforest.core.arrays import Array
 from gpuforest.core.geometry import Crop, affine_matrices, similarity_boxes
 from gpuforest.core.progress import progress
@@ -17,6 +18,7 @@ from gpuforest.training.corpus import TrainingSample
 from gpuforest.training.job import Job, similarities_of, spans
 
 Result = TypeVar("Result")
+Errors = TypeVar("Errors", bound=Any)
 GOOD_FIT = 0.06  # Mean point error in face units: about 10% of the eye distance.
 FEWEST_FACES = 1000
 CHUNK = 64
@@ -85,15 +87,34 @@ def crop_layers(job: Job, layers: np.ndarray, transforms: Array, size: int) -> A
     return job.backend.crop(job.view(layers), transforms, size, size, 1)[:, 0]
 
 
+def network_crops(images: np.ndarray, shrink: int = 1) -> np.ndarray:
+    """(N, S, S, 3) RGB pictures as the crop kernel gives them to a network, `shrink` times smaller. On the host."""
+    cpu, (count, size) = get_backend("cpu"), images.shape[:2]
+    views = cpu.view_stack(images, np.arange(count), np.tile([0, 0, size - 1, size - 1], (count, 1)))
+    transforms = np.tile(np.array([shrink, (shrink - 1) / 2 * (1 + 1j)], np.complex64), (count, 1))
+    return cpu.crop(views, transforms, size // shrink, size // shrink, 3)
+
+
 def fit_targets(points: Array, truth: Array, label_weights: Array, similarities: Array) -> Array:
     """(N,) from 1 for a good fit to 0 for a poor one."""
     errors = (abs(points - truth) * label_weights).sum(axis=1) / label_weights.sum(axis=1) / abs(similarities[:, 0])
+    return fit_quality(errors)
+
+
+def fit_quality(errors: Errors) -> Errors:
+    """From 1 for a good mean error, in face units, to 0 for a poor one."""
     return ((1.2 * GOOD_FIT - errors) / (0.4 * GOOD_FIT)).clip(0, 1)
 
 
 def non_faces(job: Job, count: int, face_size: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Pictures, and similarities at which there is no face: scenes, and the surroundings and details of faces."""
+    """Pictures, and similarities in them at which there is no face."""
     crop = canvas(face_size)
+    pictures = non_face_pictures(job, count, crop, random)
+    return pictures, compose(np.array([[crop.face, crop.centre]], np.complex64), jitter(random, count, 0, 0, 20))
+
+
+def non_face_pictures(job: Job, count: int, crop: Crop, random: np.random.Generator) -> np.ndarray:
+    """(count, S, S, 3) crops of scenes, and of the surroundings and details of faces."""
     transforms, photos = [], []
     scenes = [job.corpus.backgrounds[index] for index in random.permutation(len(job.corpus.backgrounds))[: count // 16]]
     for scene in scenes:
@@ -116,6 +137,4 @@ def non_faces(job: Job, count: int, face_size: int, random: np.random.Generator)
         cv2.warpAffine(photo, matrix, (crop.size, crop.size), flags=flags, borderMode=cv2.BORDER_REPLICATE)
         for photo, matrix in zip(photos, matrices, strict=True)
     ]
-    return np.array(pictures), compose(
-        np.array([[crop.face, crop.centre]], np.complex64), jitter(random, count, 0, 0, 20)
-    )
+    return np.array(pictures)

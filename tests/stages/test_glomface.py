@@ -5,7 +5,7 @@ import pytest
 
 from gpuforest.core.arrays import to_host
 from gpuforest.core.schemes import BUILT_IN, COFW29, IBUG68, Scheme
-from gpuforest.nets.array_layers import ArrayPrimitives
+from gpuforest.nets.array_layers import ArrayLayers
 from gpuforest.stages.glomface.hierarchy import GROUP, NEIGHBOURHOOD, REGION, part_levels
 from gpuforest.stages.glomface.network import Network
 from gpuforest.training.config import compose_settings
@@ -26,9 +26,9 @@ def mean_of(scheme):
 
 def torch_network(settings, scheme):
     torch = pytest.importorskip("torch")
-    from gpuforest.nets.torch_layers import TorchPrimitives
+    from gpuforest.nets.torch_layers import TorchLayers
 
-    ops = TorchPrimitives(torch.device("cpu"), np.random.default_rng(0))
+    ops = TorchLayers(torch.device("cpu"), np.random.default_rng(0))
     return torch, ops, Network(settings, scheme, mean_of(scheme), ops)
 
 
@@ -59,7 +59,7 @@ def test_pytorch_and_both_backends_agree(backend, settings, scheme):
         ops.eval()
         expected = network(torch.tensor(crops))
     weights = {name: backend.upload(array) for name, array in ops.export().items()}
-    found = Network(settings, scheme, mean_of(scheme), ArrayPrimitives(backend, weights))(backend.upload(crops))
+    found = Network(settings, scheme, mean_of(scheme), ArrayLayers(backend, weights))(backend.upload(crops))
     assert expected.shapes[-1].std(0).mean() > 1e-3
     np.testing.assert_allclose(to_host(found.shapes[-1]), expected.shapes[-1], atol=5e-4)
     np.testing.assert_allclose(to_host(found.visibility), expected.visibility, atol=1e-2)
@@ -95,7 +95,7 @@ def test_the_papers_preset_has_the_papers_sizes(scheme, patch):
 
 def test_a_run_resumed_from_its_checkpoint_gives_the_same_weights(drawn_data, tmp_path, monkeypatch):
     pytest.importorskip("torch")
-    from gpuforest.training import glomface
+    from gpuforest.training import glomface, torch_descent
 
     settings = compose_settings([*SMALL["accurate"], "glomface.max_steps=6"])
 
@@ -104,7 +104,7 @@ def test_a_run_resumed_from_its_checkpoint_gives_the_same_weights(drawn_data, tm
             prepare_job(Sources([drawn_data], device="cpu"), settings, tmp_path / name), settings.glomface
         )
 
-    unbroken, steps, batch = train("unbroken"), [], glomface.Batches.__getitem__
+    unbroken, steps, batch = train("unbroken"), [], glomface.GlomfaceTrainer.batch_at
 
     def watched(batches, step):
         steps.append(step)
@@ -112,8 +112,8 @@ def test_a_run_resumed_from_its_checkpoint_gives_the_same_weights(drawn_data, tm
             raise KeyboardInterrupt
         return batch(batches, step)
 
-    monkeypatch.setattr(glomface, "SAVE_SECONDS", 0)
-    monkeypatch.setattr(glomface.Batches, "__getitem__", watched)
+    monkeypatch.setattr(torch_descent, "SAVE_SECONDS", 0)
+    monkeypatch.setattr(glomface.GlomfaceTrainer, "batch_at", watched)
     with pytest.raises(KeyboardInterrupt):
         train("broken")
     resumed = train("broken")

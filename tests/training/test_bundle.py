@@ -1,23 +1,58 @@
+import json
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
 from gpuforest.backend import get_backend
+from gpuforest.core.errors import InputError
 from gpuforest.model import Model
-from gpuforest.stages.files import BUNDLED, read_stages
-from gpuforest.training.bundle import DATA_SETS, retrain
+from gpuforest.stages.files import read_stages
+from gpuforest.training.bundle import BUNDLED, Recipe, retrain
+from gpuforest.training.bundle_data import SOURCES
 from tests.drawn_faces import drawn_batch, write_faces
-from tests.small_models import SMALL
+from tests.small_models import SMALL, SMALL_GLOMFACE
 
 
-def test_retraining_writes_the_files_that_each_bundled_model_is_made_of(tmp_path):
-    pytest.importorskip("torch")
-    for seed, name in enumerate(DATA_SETS):
-        write_faces(tmp_path / name, 12, seed).rename(tmp_path / name / "train.json")
-    (tmp_path / "occluders").symlink_to(tmp_path / "lfw")
-    settings = [*SMALL["accurate"][1:], "glomface.max_steps=20", "glomface.blend=1"]
-    retrain(tmp_path, list(BUNDLED), tmp_path / "out", "cpu", settings)
+def write_sources(data, seed=0):
+    for number, source in enumerate(SOURCES):
+        coco = json.loads(write_faces(data / source.folder, 12, seed + number, masks=0.5).read_text())
+        for annotation in coco["annotations"] if source.in_box else ():
+            del annotation["keypoints"]
+        (data / source.folder / "train.json").write_text(json.dumps(coco))
+    (data / "occluders").symlink_to(data / "lfw")
 
-    assert {path.stem for path in (tmp_path / "out").iterdir()} == set().union(*BUNDLED.values())
+
+@pytest.fixture(scope="module", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def retrained(request, tmp_path_factory):
+    if not pytest.importorskip("torch").cuda.is_available() and request.param == "cuda":
+        pytest.skip("PyTorch has no GPU")
+    transformers = pytest.importorskip("transformers")
+    folder = tmp_path_factory.mktemp("bundle")
+    write_sources(folder)
+    config = transformers.Dinov2Config(hidden_size=16, num_hidden_layers=2, num_attention_heads=2, image_size=70)
+    transformers.Dinov2Model(config).save_pretrained(folder / "backbone")
+    teacher = [word.replace("glomface.", "teacher.") for word in SMALL_GLOMFACE]
+    overrides = [*SMALL["fast"][1:], *SMALL["accurate"][1:], *teacher]
+    recipe = Recipe(folder, folder / "out", request.param, overrides, folder / "labels.npz", str(folder / "backbone"))
+    retrain(recipe, list(BUNDLED))
+    return recipe
+
+
+def test_retraining_writes_the_files_that_each_bundled_model_is_made_of(retrained):
+    assert {path.stem for path in retrained.output.iterdir()} == set().union(*BUNDLED.values())
     images, boxes, points, _ = drawn_batch(8)
     for parts in BUNDLED.values():
-        stages = [stage for part in parts for stage in read_stages(tmp_path / f"out/{part}.npz", get_backend("cpu"))[0]]
+        stages = [
+            stage for part in parts for stage in read_stages(retrained.output / f"{part}.npz", get_backend("cpu"))[0]
+        ]
         assert abs(Model(stages).predict(images, boxes).points - points).mean() < 2
+
+
+def test_kept_labels_need_no_teacher_and_fit_only_their_own_data(retrained, tmp_path):
+    again = replace(retrained, output=tmp_path / "out", backbone="no such folder")
+    retrain(again, ["points"])
+    assert np.load(tmp_path / "out/align.npz")["align/mean_shape"].shape == drawn_batch(1)[2].shape[1:2]
+    write_sources(tmp_path / "other", seed=100)
+    with pytest.raises(InputError, match="made for other data"):
+        retrain(replace(again, data=tmp_path / "other"), ["points"])

@@ -1,0 +1,125 @@
+"""Model-labelled points, masks and visibility for the training faces, where their data sets give none."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from gpuforest.backend import get_backend
+from gpuforest.core.errors import InputError
+from gpuforest.core.geometry import Crop, affine_matrices, similarity_fitter, to_face, to_image
+from gpuforest.core.progress import progress
+from gpuforest.training.augmentation import JAW_INSET, compose
+from gpuforest.training.corpus import Corpus, TrainingSample
+from gpuforest.training.job import Arrays, similarities_of, spans
+
+logger = logging.getLogger(__name__)
+
+CHUNK = 256
+ZOOMS = (1.0, 0.95, 1.03)  # One pass for each. The first only finds the face, and the last gives the mask.
+POINT_WEIGHT, MASK_WEIGHT = 0.7, 0.5
+DOUBT = 0.025  # A label's weight is halved where the mirror image's points lie this far off, in face units.
+MASK_STEP = 17  # Masks keep 16 levels, which makes them far smaller on disk.
+
+
+class Opinion(NamedTuple):
+    """shapes: (F, L) complex64 in face units. doubts: (F,) mean distance to those of the mirror image.
+
+    visibility: (F, L) float32 probabilities. masks: (F, S, S) uint8, 255 on visible face.
+    """
+
+    shapes: np.ndarray
+    doubts: np.ndarray
+    visibility: np.ndarray
+    masks: np.ndarray
+
+
+def _key(face: TrainingSample) -> str:
+    return f"{face.source} {face.name}"
+
+
+def make_labels(corpus: Corpus, crop: Crop, opinion_of: Callable[[np.ndarray], Opinion]) -> Arrays:
+    """A row for each face. Positions are in the units of its box, so they hold at any `data.face_size`."""
+    cpu, fitter, faces = get_backend("cpu"), similarity_fitter(corpus.mean_shape), corpus.training + corpus.validation
+
+    def crops_of(some: Sequence[TrainingSample], transforms: np.ndarray) -> np.ndarray:
+        whole = np.array([[0, 0, face.image.shape[1] - 1, face.image.shape[0] - 1] for face in some])
+        views = cpu.view_images([face.image for face in some], whole)
+        parts = cpu.map(
+            lambda span: cpu.crop(views[span], transforms[span], crop.size, crop.size, 3), spans(len(some), 16)
+        )
+        return np.concatenate(parts)
+
+    def label(some: Sequence[TrainingSample]) -> Arrays:
+        similarities, boxes, opinions, points = similarities_of(some), np.array([face.box for face in some]), [], []
+        for zoom in ZOOMS:
+            views = compose(similarities, np.array([[zoom, 0]], np.complex64))
+            transforms = views @ crop.matrix()
+            opinions.append(opinion_of(crops_of(some, transforms)))
+            points.append(to_image(views, opinions[-1].shapes))
+            similarities = points[-1] @ fitter
+        return {
+            "keys": np.array([_key(face) for face in some]),
+            "points": to_face(boxes, np.mean(points[1:], axis=0)),
+            "doubts": np.mean([opinion.doubts for opinion in opinions[1:]], axis=0),
+            "visibility": np.mean([opinion.visibility for opinion in opinions[1:]], axis=0).astype(np.float16),
+            "masks": np.rint(opinions[-1].masks / np.float32(MASK_STEP)).astype(np.uint8),
+            "mask_transforms": (transforms - boxes * np.array([0, 1], np.complex64)) / boxes[:, :1],
+        }
+
+    parts = [label(faces[span]) for span in progress(spans(len(faces), CHUNK), "Labelling")]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def with_labels(corpus: Corpus, labels: Arrays, beard_points: Sequence[int]) -> Corpus:
+    """People's points, masks and flags stay, but for points in another scheme and flags that mark a beard."""
+    rows, fitter = {key: row for row, key in enumerate(labels["keys"].tolist())}, similarity_fitter(corpus.mean_shape)
+    jaw, errors = list(corpus.scheme.regions.get("jaw", ())), defaultdict(list)
+    under_beard = np.isin(np.arange(len(corpus.scheme)), beard_points)
+
+    def labelled(face: TrainingSample, held_out: bool) -> TrainingSample:
+        if (row := rows.get(_key(face))) is None:
+            raise InputError(f"the labels were made for other data: they lack {face.name}")
+        guessed, given = to_image(face.box[None], labels["points"][row])[0], face.label_weights == 1
+        belief = 1 / (1 + (labels["doubts"][row] / DOUBT) ** 2)
+        points = np.where(given, face.points, guessed)
+        similarity, mask, mask_weight = points @ fitter, face.mask, face.mask_weight
+        if held_out and given.any():
+            errors[face.source].append(np.abs(guessed - points)[given].mean() / abs(similarity[0]))
+        if mask is None:
+            matrix = affine_matrices(compose(face.box[None], labels["mask_transforms"][row, None]))[0]
+            mask = cv2.warpAffine(labels["masks"][row] * np.uint8(MASK_STEP), matrix, face.image.shape[1::-1])
+            mask_weight = MASK_WEIGHT * belief
+        inset = points.copy()
+        inset[jaw] += JAW_INSET * (similarity[1] - points[jaw])
+        on_face = _read(mask, inset)
+        flagged = (face.flags >= 0) & ~((face.flags == 0) & given & under_beard & (on_face > 0.8))
+        flags = np.where(flagged, face.flags, np.minimum(on_face, labels["visibility"][row])).astype(np.float32)
+        weights = np.where(given, 1, POINT_WEIGHT * belief).astype(np.float32)
+        return replace(
+            face,
+            points=points,
+            label_weights=weights,
+            flags=flags,
+            similarity=similarity,
+            mask=mask,
+            mask_weight=mask_weight,
+        )
+
+    training = [labelled(face, False) for face in corpus.training]
+    validation = [labelled(face, True) for face in corpus.validation]
+    for source, found in errors.items():
+        logger.info(
+            "On data set %d's held-out faces, the labels err by %.2f%% of the face", source + 1, 100 * np.mean(found)
+        )
+    return replace(corpus, training=training, validation=validation)
+
+
+def _read(mask: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """(L,) from 0 to 1."""
+    across, down = (part.astype(np.float32)[None] for part in (points.real, points.imag))
+    return cv2.remap(mask, across, down, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0] / np.float32(255)
