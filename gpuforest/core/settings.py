@@ -5,6 +5,8 @@ from typing import Any
 
 from gpuforest.core.errors import InputError
 
+FEWEST_FACES = 1000  # A smaller data set is augmented as if it had this many.
+
 
 def required() -> Any:
     return field()
@@ -78,6 +80,18 @@ class DescentSettings(Section):
 
 
 @dataclass
+class ExampleSettings(Section):
+    """How much a network that trains without PyTorch is shown."""
+
+    copies: int = between(1, 1000)
+    max_examples: int = between(16, 10_000_000)
+    epochs: float = between(0.01, 1000)
+
+    def example_count(self, faces: int) -> int:
+        return min(self.copies * max(faces, FEWEST_FACES), self.max_examples)
+
+
+@dataclass
 class LocateSettings(DescentSettings):
     size: int = between(16, 256)
     face_size: int = between(8, 256)
@@ -120,7 +134,7 @@ class GlomfaceSettings(DescentSettings):
 
 
 @dataclass
-class AlignSettings(Section):
+class AlignSettings(ExampleSettings):
     face_sizes: list[int] = between(12, 256)
     points_read: list[int] = between(3, 10_000)
     point_width: int = between(1, 256)
@@ -201,7 +215,7 @@ class ForestSettings(Section):
 
 
 @dataclass
-class ContextSettings(Section):
+class ContextSettings(ExampleSettings):
     width: int = between(4, 512)
     dilations: list[int] = between(1, 16)
     copies: int = between(1, 1000)
@@ -210,7 +224,7 @@ class ContextSettings(Section):
 
 
 @dataclass
-class VisibilitySettings(Section):
+class VisibilitySettings(ExampleSettings):
     method: str = one_of("share", "learnt")
     radius: float = between(0.01, 2)
     copies: int = between(1, 1000)
@@ -237,6 +251,10 @@ class Settings(Section):
             raise InputError(f"stages: {reason}")
         if "forest" in self.stages and (self.stages[0] == "forest") != (self.forest.planes == "gabor"):
             raise InputError("forest.planes must be gabor when the forest is the first stage, and shape otherwise")
+
+    @property
+    def needs_pytorch(self) -> bool:
+        return any(isinstance(getattr(self, kind), DescentSettings) for kind in self.stages)
 
     def refuse(self, reason: str) -> None:
         raise InputError(reason)

@@ -20,7 +20,6 @@ from gpuforest.training.job import Arrays, Job
 from gpuforest.training.starts import (
     box_starts,
     canvas,
-    example_count,
     fit_targets,
     in_chunks,
     non_faces,
@@ -81,7 +80,7 @@ class Trainer:
         self.job, self.settings, self.backend, self.xp = job, settings, job.backend, job.backend.xp
         self.arrays: Arrays = {"mean_shape": job.corpus.mean_shape}
         self.face_size = min(job.face_size, max(settings.face_sizes))
-        count = example_count(settings, len(job.corpus.training))
+        count = settings.example_count(len(job.corpus.training))
         self.faces = job.draw(count, job.corpus.by_points(), job.random("align-faces"))
 
     def _stage(self) -> Align:

@@ -8,7 +8,7 @@ from gpuforest.stages.base import sigmoid
 from gpuforest.stages.context import ContextFeatures, context_network, forest_logits, to_blocks
 from gpuforest.training.descent import descend
 from gpuforest.training.job import Arrays, Job
-from gpuforest.training.starts import crop_layers, example_count, in_chunks, perturbed_start
+from gpuforest.training.starts import crop_layers, in_chunks, perturbed_start
 
 BATCH = 32
 UNMASKED_SHARE = 0.2  # These bring more similarities and looks. Their outlines weigh little, and their occluders fully.
@@ -17,7 +17,7 @@ UNMASKED_SHARE = 0.2  # These bring more similarities and looks. Their outlines 
 def train_context(job: Job, settings: ContextSettings) -> Arrays:
     xp, corpus, forest = job.backend.xp, job.corpus, job.stages[-1].settings
     size = forest.size // forest.cell
-    features_of, count = ContextFeatures(job.backend, size), example_count(settings, len(job.corpus.training))
+    features_of, count = ContextFeatures(job.backend, size), settings.example_count(len(job.corpus.training))
     probabilities = (1 - UNMASKED_SHARE) * corpus.by_labels() + UNMASKED_SHARE * corpus.by_points()
     faces = job.draw(count, probabilities, job.random("context-faces"))
     outlines_only = all(face.mask is None for face in corpus.training)

@@ -6,7 +6,6 @@ from gpuforest.stages.context import BLOCK
 from gpuforest.stages.planes import ShapePlanes, make_planes
 from gpuforest.training.corpus import SAMPLE_SPAN
 from gpuforest.training.forest import tree_faces
-from gpuforest.training.starts import example_count
 
 LIBRARIES = 600 << 20
 PYTORCH = 1 << 30
@@ -22,11 +21,11 @@ def estimated_bytes(settings: Settings, faces: int, points: int) -> int:
     blocks = (planes.cells.size // BLOCK) ** 2 * (4 * BLOCK**2 + 4 * ShapePlanes.CHANNELS)
     working = {
         "locate": PYTORCH + settings.locate.batch * 600 * settings.locate.size**2,
-        "align": example_count(align, faces) * (1.5 * picture + align.starts * row),
+        "align": align.example_count(faces) * (1.5 * picture + align.starts * row),
         "glomface": PYTORCH + glomface.batch * (600 * glomface.size**2 if glomface.trunk else points << 22),
         "forest": tree_faces(forest, faces) * ((planes.count + 3) * planes.size**2 + patches),
-        "context": example_count(settings.context, faces) * blocks,
-        "visibility": example_count(settings.visibility, faces) * points * 200,
+        "context": settings.context.example_count(faces) * blocks,
+        "visibility": settings.visibility.example_count(faces) * points * 200,
     }
     portraits = faces * 4 * (SAMPLE_SPAN * settings.data.face_size) ** 2
     return int(LIBRARIES + portraits + max(working[kind] for kind in settings.stages))

@@ -13,7 +13,7 @@ from gpuforest.stages.visibility import VisibilityFeatures, earlier_fit, score_n
 from gpuforest.training.corpus import TrainingSample, draw, label_probabilities
 from gpuforest.training.descent import descend
 from gpuforest.training.job import Arrays, Job
-from gpuforest.training.starts import example_count, fit_targets, in_chunks, non_faces, perturbed_start, run_stages
+from gpuforest.training.starts import fit_targets, in_chunks, non_faces, perturbed_start, run_stages
 
 BATCH = 64
 CALIBRATION_COPIES = 4
@@ -116,7 +116,7 @@ def train_visibility(job: Job, settings: VisibilitySettings) -> Arrays:
     probabilities = 0.7 * job.corpus.by_labels(flags=True) + 0.3 * job.corpus.by_points()
     seen = _observe(
         job,
-        job.draw(example_count(settings, len(job.corpus.training)), probabilities, job.random("visibility-faces")),
+        job.draw(settings.example_count(len(job.corpus.training)), probabilities, job.random("visibility-faces")),
         "visibility",
     )
     # On a face without labels only the pasted points are known, and all of those are hidden.
