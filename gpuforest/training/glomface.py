@@ -10,7 +10,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits as cross_entrop
 
 from gpuforest.core.arrays import as_pairs
 from gpuforest.core.geometry import Crop
-from gpuforest.core.settings import GlomfaceSettings
+from gpuforest.stages.glomface import GlomfaceSettings
 from gpuforest.stages.glomface.network import TRUNK_STRIDE, Network, Outputs
 from gpuforest.training.augmentation import compose, jitter
 from gpuforest.training.corpus import TrainingSample

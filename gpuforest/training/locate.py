@@ -5,8 +5,7 @@ from torch import Tensor
 
 from gpuforest.core.arrays import as_pairs
 from gpuforest.core.geometry import Crop, to_image
-from gpuforest.core.settings import LocateSettings
-from gpuforest.stages.locate import locate_crop, locate_network
+from gpuforest.stages.locate import LocateSettings, locate_crop, locate_network
 from gpuforest.training.augmentation import compose, jitter
 from gpuforest.training.corpus import TrainingSample
 from gpuforest.training.job import Arrays, Job, similarities_of

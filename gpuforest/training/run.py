@@ -20,7 +20,6 @@ from gpuforest.backend import get_backend
 from gpuforest.checks import require_usable
 from gpuforest.core.errors import InputError, ModelFileError
 from gpuforest.core.schemes import Scheme
-from gpuforest.core.settings import Settings
 from gpuforest.evaluation import evaluate, format_table
 from gpuforest.io.atomic import atomic_write
 from gpuforest.io.datasets import Dataset, read_dataset
@@ -35,6 +34,7 @@ from gpuforest.training.corpus import BoxedFaces, leading_scheme, load_corpus
 from gpuforest.training.job import Job
 from gpuforest.training.memory import estimated_bytes
 from gpuforest.training.occluders import read_cut_outs
+from gpuforest.training.settings import Settings
 from gpuforest.training.stages import train_stage
 
 logger = logging.getLogger(__name__)
@@ -98,7 +98,7 @@ def prepare_job(
     boxed: Sequence[BoxedFaces] = (),
 ) -> Job:
     """Check and load the data. The job's checkpoints get a folder of their own for these exact inputs."""
-    if {"locate", "glomface"} & set(settings.stages) and not find_spec("torch"):
+    if settings.needs_pytorch and not find_spec("torch"):
         raise InputError(
             "locate and glomface train with PyTorch: install gpuforest's 'torch' extra, or use preset=fast"
         )

@@ -10,7 +10,6 @@ from gpuforest.backend import get_backend
 from gpuforest.core.arrays import Array
 from gpuforest.core.geometry import Crop, affine_matrices, similarity_boxes
 from gpuforest.core.progress import progress
-from gpuforest.core.settings import AlignSettings, ContextSettings, VisibilitySettings
 from gpuforest.io.images import read_image
 from gpuforest.stages.base import FaceBatch
 from gpuforest.training.augmentation import Examples, compose, jitter
@@ -20,14 +19,8 @@ from gpuforest.training.job import Job, similarities_of, spans
 Result = TypeVar("Result")
 Errors = TypeVar("Errors", bound=Any)
 GOOD_FIT = 0.06  # Mean point error in face units: about 10% of the eye distance.
-FEWEST_FACES = 1000
 CHUNK = 64
 CHUNKS_AT_ONCE = 16
-
-
-def example_count(settings: AlignSettings | ContextSettings | VisibilitySettings, faces: int) -> int:
-    """A small data set is augmented as if it had FEWEST_FACES."""
-    return min(settings.copies * max(faces, FEWEST_FACES), settings.max_examples)
 
 
 def canvas(face_size: int) -> Crop:

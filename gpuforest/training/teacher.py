@@ -13,7 +13,7 @@ from torch.nn import functional
 from transformers import AutoModel
 
 from gpuforest.backend import Window
-from gpuforest.core.settings import GlomfaceSettings
+from gpuforest.stages.glomface import GlomfaceSettings
 from gpuforest.stages.glomface.network import Network
 from gpuforest.training.glomface import GlomfaceTrainer
 from gpuforest.training.job import Job
