@@ -8,9 +8,9 @@ import numpy as np
 
 from gpuforest.core.errors import InputError
 from gpuforest.drawing import HIDDEN
-from gpuforest.evaluation.tiles import face_tile
 from gpuforest.io.datasets import Dataset, Problem, Sample
 from gpuforest.io.images import read_image
+from gpuforest.tiles import face_tile
 
 _TILE, _CAPTION, _COLUMNS, _MOST = 224, 20, 6, 36
 _INK = (235, 235, 235)

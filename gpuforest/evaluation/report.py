@@ -13,11 +13,11 @@ from PIL import Image
 
 from gpuforest.evaluation import metrics
 from gpuforest.evaluation.plots import charts
-from gpuforest.evaluation.scoring import Evaluation, predicted_mask
+from gpuforest.evaluation.scoring import Evaluation
 from gpuforest.evaluation.table import MEANINGS, figure_names, figure_text
-from gpuforest.evaluation.tiles import face_tile
 from gpuforest.io.atomic import atomic_write
 from gpuforest.io.images import read_image
+from gpuforest.tiles import face_tile
 
 Results = Mapping[str, Mapping[str, Evaluation]]
 """By the name of the data, and then by the name of the model."""
@@ -139,7 +139,7 @@ def _side_by_side(result: Evaluation, place: int) -> bytes:
     sample, faces = result.dataset.samples[result.worst_rows[place]], result.worst
     image = read_image(sample.image)
     hidden = None if faces.visibility is None else faces.visibility[place] < 0.5
-    guess = None if faces.crop_masks is None else predicted_mask(faces, place)
+    guess = None if faces.crop_masks is None else faces.mask(place) > 0.5
     truth = None if sample.read_mask is None else sample.read_mask(*image.shape[:2])
     predicted = face_tile(image, sample.box, faces.points[place], hidden, guess, _TILE)
     labelled = face_tile(image, sample.box, sample.points, sample.hidden, truth, _TILE)

@@ -179,19 +179,11 @@ def _predictions(model: Predictor, samples: Sequence[Sample]) -> Iterator[tuple[
         yield rows, model.predict(list(boxes), boxes=list(boxes.values())).to_host()
 
 
-def predicted_mask(faces: Faces, row: int) -> np.ndarray:
-    """`faces.mask(row) > 0.5`, without a float for every pixel of the photo."""
-    mask = np.zeros(faces.image_sizes[row], bool)
-    window, values = faces.mask_window(row)
-    mask[window] = values > 127
-    return mask
-
-
 def _mask_scores(faces: Faces, row: int, sample: Sample) -> tuple[float, np.ndarray] | None:
     """IoU over the whole photo, and the confusion table inside the box."""
     if sample.read_mask is None:
         return None
-    guess = predicted_mask(faces, row)
+    guess = faces.mask(row) > 0.5
     truth = sample.read_mask(*guess.shape)
     x0, y0, x1, y1 = np.maximum(sample.box, 0).astype(int)
     return metrics.mask_iou(guess, truth), metrics.confusion(guess[y0:y1, x0:x1], truth[y0:y1, x0:x1])

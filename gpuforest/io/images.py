@@ -11,10 +11,11 @@ from typing import Any
 
 import cv2
 import numpy as np
-import pi_heif
+import pillow_heif
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from gpuforest.core.errors import InputError
+from gpuforest.io.atomic import naming_failures
 
 MAX_PIXELS = 300_000_000
 Bytes = bytes | bytearray | memoryview
@@ -60,7 +61,7 @@ _pillow_settings = _PillowSettings()
 @cache
 def _formats() -> tuple[str, ...]:
     Image.preinit()  # The common formats are then tried first.
-    pi_heif.register_heif_opener()
+    pillow_heif.register_heif_opener()
     Image.init()
     return tuple(name for name in Image.ID if name not in _NOT_DECODED)
 
@@ -127,13 +128,18 @@ def as_image(image: Any, color: str = "rgb") -> np.ndarray:
     return _eight_bits(array[..., 2::-1] if color == "bgr" else array[..., :3])
 
 
-def write_image(path: Path, image: np.ndarray) -> None:
-    """Save (H, W) or RGB (H, W, 3) uint8 pixels, in the format that the extension names."""
+def encode_image(image: np.ndarray, suffix: str) -> bytes:
+    """(H, W) or RGB (H, W, 3) uint8 pixels, in the format that an extension such as ".png" names."""
     pixels = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
-    done, encoded = cv2.imencode(path.suffix, pixels)
+    done, encoded = cv2.imencode(suffix, pixels)
     if not done:
-        raise InputError(f"{path}: this format cannot hold {image.shape[1]}x{image.shape[0]} pixels")
-    path.write_bytes(encoded.data)
+        raise InputError(f"a {suffix} file cannot hold {image.shape[1]}x{image.shape[0]} pixels")
+    return encoded.tobytes()
+
+
+def write_image(path: Path, image: np.ndarray) -> None:
+    with naming_failures(path):
+        path.write_bytes(encode_image(image, path.suffix))
 
 
 @contextmanager

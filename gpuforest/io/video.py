@@ -1,91 +1,173 @@
 """Reading the upright frames of a video with their times, and writing frames back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
-from os import PathLike
+from itertools import chain
+from os import SEEK_CUR, PathLike
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import av
 import cv2
 import numpy as np
+from av.video.reformatter import VideoReformatter
 
 from gpuforest.core.errors import InputError
+from gpuforest.io.tone_mapping import HLG, PQ, tone_map
 
 # Some containers name other files or addresses to read. A video is one local file.
 _OPEN_OPTIONS = {"format_whitelist": "mov,matroska,avi,mpeg,mpegts,asf,flv,ogg,mxf,m4v,mpegvideo"}
 # These state their length. The others' is a guess, which cannot show that the file was cut.
-_STATE_THEIR_LENGTH = frozenset({"mov", "matroska"})
+_STATE_THEIR_LENGTH = frozenset({"mov", "matroska", "flv", "mxf"})
+_SEEK_EXACTLY = frozenset({"mov", "matroska"})
+_UNKNOWN_RIFF_SIZE = 0xFFFFFFFF  # What a writer to a pipe leaves.
 _LENGTH_SLACK_SECONDS = 0.25
+_BT601 = 6
 _TICK = Fraction(1, 90_000)
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """`number` counts from 0, `time` is in seconds from the start, and `image` is (H, W, 3) uint8 RGB."""
+    """`number` counts from 0, `time` is in seconds from the start, and `image` is (H, W, 3) uint8 RGB.
+
+    `bookmark` holds JSON values, with which `read_frames` starts again at this frame.
+    """
 
     number: int
     time: float
     image: np.ndarray
+    bookmark: tuple[Any, ...] = ()
 
 
-def read_frames(path: str | PathLike[str]) -> Iterator[Frame]:
-    """Every intact frame, as a player shows it. A damaged or cut file then raises InputError."""
+class _Bookmark(NamedTuple):
+    """`origin` is the first frame's stated time. `key_pts` is None where seeking might not give the same frames."""
+
+    number: int = 0
+    origin: float | None = None
+    pts: int | None = None
+    key_pts: int | None = None
+
+
+def read_frames(path: str | PathLike[str], start: Sequence[Any] | None = None) -> Iterator[Frame]:
+    """Every intact frame, as a player shows it, from the bookmark `start` on. A damaged or cut file then raises."""
+    bookmark = _Bookmark(*start or ())
     try:
         if not Path(path).stat().st_size:
             raise InputError(f"{path}: the file is empty")
-        # An absolute path, as FFmpeg takes what stands before a colon for a protocol.
-        with av.open(str(Path(path).absolute()), options=_OPEN_OPTIONS) as container:
-            yield from _frames(container, path)
+        for seek in (True, False) if bookmark.key_pts is not None else (False,):
+            # An absolute path, as FFmpeg takes what stands before a colon for a protocol.
+            with av.open(str(Path(path).absolute()), options=_OPEN_OPTIONS) as container:
+                reader = _Reader(container, path)
+                if (frames := reader.decode_from(bookmark) if seek else reader.decode()) is not None:
+                    yield from reader.frames(frames, bookmark if seek else _Bookmark(), bookmark.number)
+                    return
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except av.FFmpegError as error:
         raise InputError(f"{path}: not a readable video ({error.strerror})") from None
 
 
-def _frames(container: av.container.InputContainer, path: str | PathLike[str]) -> Iterator[Frame]:
-    stream = container.streams.best("video")
-    if not isinstance(stream, av.VideoStream):
-        raise InputError(f"{path}: the file has no video track")
-    stream.thread_type = "AUTO"
-    step = float(1 / (stream.guessed_rate or 25))
-    number = damaged = 0
-    origin, time, end = None, -step, 0.0
-    for packet in container.demux():
-        if packet.pts is not None and packet.time_base:
-            end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-        if packet.stream is not stream:
-            continue
-        damaged += packet.is_corrupt
-        try:
-            frames = stream.decode(packet)
-        except av.InvalidDataError:
-            damaged += 1
-            continue
-        for frame in frames:
+class _Reader:
+    """One pass over a video, which notes the signs of damage on its way."""
+
+    def __init__(self, container: av.container.InputContainer, path: str | PathLike[str]) -> None:
+        stream = container.streams.best("video")
+        if not isinstance(stream, av.VideoStream):
+            raise InputError(f"{path}: the file has no video track")
+        stream.cctx.thread_type = "AUTO"
+        self._container, self._stream, self._path = container, stream, path
+        self._formats = set(container.format.name.split(","))
+        self._step = float(1 / (stream.guessed_rate or 25))
+        self._scaler = VideoReformatter()
+        self._damaged = False
+        self._end = 0.0  # Of any track, in seconds.
+        self._last_dts = -1
+
+    def decode(self, key_pts: int | None = None) -> Iterator[av.VideoFrame]:
+        for packet in self._container.demux():
+            if packet.pts is not None and packet.time_base:
+                self._end = max(self._end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+            if packet.stream is not self._stream:
+                continue
+            self._last_dts = max(self._last_dts, packet.dts or 0)
+            self._damaged |= packet.is_corrupt
+            try:
+                yield from self._stream.decode(packet)
+            except av.InvalidDataError:
+                # After a seek, frames that are shown before the key frame may lack their references.
+                self._damaged |= key_pts is None or packet.pts is None or packet.pts >= key_pts
+
+    def decode_from(self, bookmark: _Bookmark) -> Iterator[av.VideoFrame] | None:
+        """The marked frame and all later ones. None if a seek does not lead to it."""
+        assert bookmark.key_pts is not None
+        assert bookmark.pts is not None
+        with suppress(av.FFmpegError):
+            self._container.seek(bookmark.key_pts, stream=self._stream)
+            frames = self.decode(bookmark.key_pts)
+            for frame in frames:
+                if frame.pts == bookmark.pts and not frame.is_corrupt:
+                    return chain([frame], frames)
+                if frame.pts is None or frame.pts >= bookmark.pts:
+                    break
+        return None
+
+    def frames(self, decoded: Iterator[av.VideoFrame], first: _Bookmark, skipped: int) -> Iterator[Frame]:
+        """`first` marks the first of the decoded frames. Those numbered below `skipped` are not given."""
+        number, origin, _, key_pts = first
+        time, last_pts, seekable = -self._step, None, bool(_SEEK_EXACTLY & self._formats)
+        for frame in decoded:
             # AVI stores no time of showing, and FFmpeg's guess at one comes out of order.
-            ticks = frame.dts if container.format.name == "avi" else frame.pts
-            stated = None if ticks is None or not stream.time_base else float(ticks * stream.time_base)
+            ticks = frame.dts if "avi" in self._formats else frame.pts
+            stated = None if ticks is None or not self._stream.time_base else float(ticks * self._stream.time_base)
             if origin is None:
                 origin = stated or 0.0
-            time = time + step if stated is None else stated - origin
-            if frame.is_corrupt:
-                damaged += 1
-            else:
-                yield Frame(number, time, _upright(frame))
+            time = time + self._step if stated is None else stated - origin
+            self._damaged |= frame.is_corrupt
+            seekable &= not self._damaged and frame.pts is not None and (last_pts is None or frame.pts > last_pts)
+            last_pts, key_pts = frame.pts, frame.pts if frame.key_frame else key_pts
+            if number >= skipped and not frame.is_corrupt:
+                bookmark = _Bookmark(number, origin, frame.pts, key_pts if seekable else None)
+                yield Frame(number, time, _upright(self._rgb(frame), frame), tuple(bookmark))
             number += 1
-    if _STATE_THEIR_LENGTH & set(container.format.name.split(",")):
-        length = (container.duration or 0) / av.time_base
-        if end + step + _LENGTH_SLACK_SECONDS < length:
-            raise InputError(f"{path}: the video is cut short at {end:.2f} s of {length:.2f} s")
-    if damaged:
-        raise InputError(f"{path}: parts of the video are damaged, and their frames were left out")
-    if not number:
-        raise InputError(f"{path}: the video has no frames")
+        self._require_whole()
+        if not number:
+            raise InputError(f"{self._path}: the video has no frames")
+
+    def _rgb(self, frame: av.VideoFrame) -> np.ndarray:
+        is_hdr = frame.color_trc in (PQ, HLG)
+        image = self._scaler.reformat(frame, format="rgb48le" if is_hdr else "rgb24", threads=1).to_ndarray()
+        return tone_map(image, frame.color_trc, frame.color_primaries) if is_hdr else image
+
+    def _require_whole(self) -> None:
+        end, length, is_cut = self._end, 0.0, False
+        if _STATE_THEIR_LENGTH & self._formats:
+            length = (self._container.duration or 0) / av.time_base
+            is_cut = end + self._step + _LENGTH_SLACK_SECONDS < length
+        elif "avi" in self._formats:
+            # The header's count alone proves nothing: it includes repeated frames, which are not stored.
+            tick = float(self._stream.time_base or 0)
+            end, length = (self._last_dts + 1) * tick, self._stream.frames * tick
+            is_cut = end < length and _riff_is_cut(Path(self._path))
+        if is_cut:
+            raise InputError(f"{self._path}: the video is cut short at {end:.2f} s of {length:.2f} s")
+        if self._damaged:
+            raise InputError(f"{self._path}: parts of the video are damaged, and their frames were left out")
 
 
-def _upright(frame: av.VideoFrame) -> np.ndarray:
-    image: np.ndarray = frame.to_ndarray(format="rgb24")
+def _riff_is_cut(path: Path) -> bool:
+    """Whether an AVI file ends inside one of its RIFF chunks, of which it has one for each gigabyte."""
+    with path.open("rb") as file:
+        while len(header := file.read(8)) == 8 and header.startswith(b"RIFF"):
+            size = int.from_bytes(header[4:], "little")
+            if size == _UNKNOWN_RIFF_SIZE:
+                return False
+            file.seek(size, SEEK_CUR)
+        return file.tell() > path.stat().st_size
+
+
+def _upright(image: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
     matrix = frame.side_data.get("DISPLAYMATRIX")
     if matrix is None:
         return image
@@ -115,9 +197,10 @@ class VideoWriter:
             self._container = av.open(str(self._path.absolute()), "w", format="mp4")
             options = {"preset": "veryfast", "crf": "20", "bf": "0"}
             self._stream = self._container.add_stream("libx264", options=options)
-            self._stream.height, self._stream.width = image.shape[:2]
-            self._stream.pix_fmt = "yuv420p"
-            self._stream.time_base = self._stream.codec_context.time_base = _TICK
+            self._stream.cctx.height, self._stream.cctx.width = image.shape[:2]
+            self._stream.cctx.pix_fmt = "yuv420p"
+            self._stream.cctx.colorspace = _BT601  # What the scaler converts by. Players would guess another for HD.
+            self._stream.time_base = self._stream.cctx.time_base = _TICK
         frame = av.VideoFrame.from_ndarray(image, format="rgb24")
         self._last_tick = max(round(time / _TICK), self._last_tick + 1)
         frame.pts, frame.time_base = self._last_tick, _TICK

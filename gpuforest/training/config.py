@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from hydra import compose, initialize_config_dir
 from hydra.core.config_store import ConfigStore
@@ -39,12 +39,13 @@ def search_path(config_dir: Path | None) -> list[str]:
 
 
 @contextmanager
-def own_hydra() -> Iterator[None]:
-    """Hydra to ourselves, even inside a program that uses it too, with its errors as ours."""
+def own_hydra() -> Iterator[Any]:
+    """Hydra to ourselves, set to our configs, even inside a program that uses it too, with its errors as ours."""
     with _hydra_lock:
         theirs, GlobalHydra.instance().hydra = GlobalHydra.instance().hydra, None
         try:
-            yield
+            with initialize_config_dir(str(CONF), "gpuforest", version_base="1.3"):
+                yield GlobalHydra.instance().hydra
         except (HydraException, OmegaConfBaseException, YAMLError, UnicodeError) as error:
             lines = str(error.__cause__ if isinstance(error.__cause__, OmegaConfBaseException) else error)
             lines = lines.split("Config search path:")[0].split("To append to your config")[0]
@@ -56,7 +57,7 @@ def own_hydra() -> Iterator[None]:
 
 
 def compose_settings(overrides: Sequence[str] = (), config_dir: Path | None = None) -> Settings:
-    with own_hydra(), initialize_config_dir(str(CONF), version_base="1.3"):
+    with own_hydra():
         return checked(compose("config", [*search_path(config_dir), *overrides]))
 
 

@@ -3,13 +3,10 @@
 import json
 import logging
 import os
-import sys
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from unittest.mock import patch
 
-import hydra
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
@@ -17,7 +14,7 @@ from gpuforest.core.errors import GpuforestError
 from gpuforest.evaluation import format_table
 from gpuforest.io.atomic import atomic_write
 from gpuforest.io.text import read_json
-from gpuforest.training.config import CONF, checked, literal, own_hydra, search_path
+from gpuforest.training.config import checked, literal, own_hydra, search_path
 from gpuforest.training.run import Sources, run
 
 logger = logging.getLogger(__name__)
@@ -40,29 +37,19 @@ def _run_one(sources: Sources, sweep_id: str, config: DictConfig) -> None:
 def sweep(sources: Sources, overrides: Sequence[str], folder: Path, config_dir: Path | None = None) -> tuple[str, int]:
     """Train into `folder/0`, `folder/1` and so on. Gives the table that compares the runs, and how many failed."""
     sweep_id = os.urandom(8).hex()
-    quiet = [
+    arguments = [
+        "hydra.mode=MULTIRUN",
         "hydra/job_logging=none",
         "hydra/hydra_logging=none",
         "hydra.output_subdir=null",
         "hydra.job.chdir=false",
-    ]
-    place = f"hydra.sweep.dir={literal(str(folder.resolve()))}"
-    arguments = [
-        "gpuforest",
-        "--multirun",
-        *quiet,
-        place,
+        f"hydra.sweep.dir={literal(str(folder.resolve()))}",
         *search_path(config_dir),
         *sources.overrides(overrides),
     ]
-    task = partial(_run_one, sources, sweep_id)
-
-    def main(config: DictConfig) -> None:
-        task(config)
-
-    # `hydra.main` is the only public way to the launchers, and it reads the process's own arguments.
-    with own_hydra(), patch.object(sys, "argv", arguments), patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
-        hydra.main(str(CONF), "config", version_base="1.3")(main)()
+    # Not `hydra.main`: it reads the process's own arguments, with a parser that Python 3.14 refuses.
+    with own_hydra() as hydra:
+        hydra.multirun("config", partial(_run_one, sources, sweep_id), arguments)
     files = sorted(folder.glob(f"*/{RESULT}"), key=lambda path: (len(path.parent.name), path.parent.name))
     results = {path.parent.name: result for path in files if (result := read_json(path))["sweep"] == sweep_id}
     common = set.intersection(*(set(result["overrides"]) for result in results.values()))
