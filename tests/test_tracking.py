@@ -1,4 +1,5 @@
 import copy
+import json
 import pickle
 
 import numpy as np
@@ -68,7 +69,13 @@ def test_frames_may_be_bgr_grey_or_change_size():
     assert ids(follow([scene((10, 10))[..., 0], scene((10, 10), shape=(60, 60))])) == [[0], [0]]
 
 
-@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda tracker: pickle.loads(pickle.dumps(tracker))])
+def restored(tracker):
+    fresh = FakeModel(noise=0.4).tracker(detect_every=4)
+    fresh.restore(json.loads(json.dumps(tracker.state())), scene((12, 10)))
+    return fresh
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda tracker: pickle.loads(pickle.dumps(tracker)), restored])
 def test_a_copy_goes_on_as_the_original_does(duplicate):
     frames = [scene((10 + step, 10), *[(100, 40)] * (step > 3)) for step in range(9)]
     tracker = FakeModel(noise=0.4).tracker(detect_every=4)

@@ -91,14 +91,29 @@ class Backend(ABC):
         table[:, constants.VIEW_LEFT :] = windows
         return Views(table, stack)
 
-    def convolve(self, maps: Array, weight: Array, bias: Array, window: Window, relu: bool = False) -> Array:
-        """(F, h, w, N) float32 from (F, H, W, C) maps, (size * size * C, N) weights and an (N,) bias."""
-        windows = maps if window.size == 1 else self.unfold(maps, *window)
+    def convolve(
+        self,
+        maps: Array,
+        weight: Array,
+        bias: Array,
+        window: Window,
+        relu: bool = False,
+        residual: Array = None,
+        half: bool = False,
+    ) -> Array:
+        """(F, h, w, N) float32 from (F, H, W, C) maps, (size * size * C, N) weights and an (N,) bias.
+
+        residual: (F, h, w, N), added before the ReLU.
+        half: lets a device round the maps and the weights to float16. It still adds in float32.
+        """
+        windows = maps if window == Window() else self.unfold(maps, *window)
         outputs = (windows.reshape(-1, windows.shape[-1]) @ weight).reshape(*windows.shape[:-1], len(bias))
         outputs += bias
+        if residual is not None:
+            outputs += residual
         return self.xp.maximum(outputs, 0, out=outputs) if relu else outputs
 
-    def dense_by_part(self, inputs: Array, weight: Array, bias: Array, relu: bool = False) -> Array:
+    def dense_by_part(self, inputs: Array, weight: Array, bias: Array, relu: bool = False, half: bool = False) -> Array:
         """(F, P, N) float32 from (F, P, K) inputs, with (P, K, N) weights and a (P, N) bias for each part."""
         outputs = self.xp.ascontiguousarray((inputs.swapaxes(0, 1) @ weight).swapaxes(0, 1))
         outputs += bias
@@ -114,6 +129,27 @@ class Backend(ABC):
         shares = xp.exp(xp.clip(queries @ keys.swapaxes(-1, -2), -constants.LOGIT_LIMIT, constants.LOGIT_LIMIT))
         shares *= allowed
         return shares @ values / shares.sum(axis=-1, keepdims=True)
+
+    def mix(self, matrix: Array, tokens: Array) -> Array:
+        """(F, R, C) float32 sums of (F, P, C) tokens, weighted by the rows of an (R, P) matrix."""
+        return matrix @ tokens
+
+    def add_enlarged(self, fine: Array, coarse: Array) -> Array:
+        """The sum of (F, 2 H, 2 W, C) and (F, H, W, C) float32 maps, where each coarse cell covers 2x2 fine ones."""
+        faces, rows, columns, channels = coarse.shape
+        widened = self.xp.concatenate([coarse, coarse], axis=-1).reshape(faces, rows, 1, -1)
+        return (fine.reshape(faces, rows, 2, -1) + widened).reshape(faces, 2 * rows, 2 * columns, channels)
+
+    def interleave(self, crops: Array, offset: float = 0.0, gain: float = 1.0) -> Array:
+        """(F, H, W, C) float32 `(crops - offset) * gain`, from (F, C, H, W) uint8 crops."""
+        return (crops.transpose(0, 2, 3, 1).astype(np.float32, order="C") - offset) * gain
+
+    def sigmoid(self, logits: Array) -> Array:
+        return 0.5 + 0.5 * self.xp.tanh(0.5 * logits)
+
+    def to_bytes(self, probabilities: Array) -> Array:
+        """Float32 from 0 to 1 as uint8 from 0 to 255. NaN gives 0."""
+        return (self.xp.fmax(probabilities, 0) * 255 + 0.5).astype(np.uint8)
 
     def crop(self, views: Views, transforms: Array, height: int, width: int, channels: int) -> Array:
         """(F, channels, height, width) uint8: luma, then two chromas when `channels` is 3.

@@ -31,6 +31,7 @@ class _Track:
     points: np.ndarray
     flow: "_Flow | None" = None
     missed: int = 0
+    visibility: np.ndarray | None = None
 
 
 class Tracker:
@@ -76,6 +77,29 @@ class Tracker:
                 return replace(found, track_ids=np.zeros(0, np.int64))
         self._age(fits)
         return Faces.concatenate([self._settle(image, track, fits[track]) for track in self._tracks if track in fits])
+
+    def state(self) -> dict[str, Any]:
+        """What the tracker remembers, as JSON values: neither its model nor any pixels."""
+        tracks = [
+            [
+                track.id,
+                track.missed,
+                track.points.tolist(),
+                None if track.visibility is None else track.visibility.tolist(),
+            ]
+            for track in self._tracks
+        ]
+        return {"frames_seen": self._frames_seen, "tracks_made": self._tracks_made, "tracks": tracks}
+
+    def restore(self, state: dict[str, Any], frame: Any) -> None:
+        """Go on from a `state` that was taken just after `update(frame)`."""
+        image = as_image(frame, self._color)
+        self._frames_seen, self._tracks_made, self._tracks = state["frames_seen"], state["tracks_made"], []
+        for number, missed, points, visibility in state["tracks"]:
+            track = _Track(number, np.array(points, np.float32), missed=missed)
+            track.visibility = None if visibility is None else np.array(visibility, np.float32)
+            track.flow = None if missed else _Flow(image, track.points, track.visibility)
+            self._tracks.append(track)
 
     def _follow(self, image: np.ndarray, live: list[_Track]) -> dict[_Track, Faces]:
         """The new fit of each track that is still on a face of its own."""
@@ -128,8 +152,8 @@ class Tracker:
         visibility = fit.visibility
         if visibility is not None:
             visibility = visibility * ((points >= -0.5) & (points <= np.subtract(image.shape[1::-1], 0.5))).all(axis=1)
-        track.points = points.copy()
-        track.flow = _Flow(image, track.points, None if visibility is None else visibility[0])
+        track.points, track.visibility = points.copy(), None if visibility is None else visibility[0].copy()
+        track.flow = _Flow(image, track.points, track.visibility)
         boxes = fit.boxes + np.tile((points - measured).mean(axis=0), 2)
         return replace(fit, points=points[None], boxes=boxes, visibility=visibility, track_ids=np.array([track.id]))
 

@@ -5,6 +5,7 @@ from functools import cache
 import pytest
 
 from gpuforest.backend.cuda.source import joined_source, parse_signatures
+from tests.backend.cases import MAKERS
 
 nvrtc = pytest.importorskip("tests.harness.nvrtc", reason="NVRTC is not installed", exc_type=ImportError)
 
@@ -47,9 +48,14 @@ def test_sums_are_made_in_shared_memory_first(kernel):
 
 
 def test_floats_are_rounded_as_on_the_cpu():
-    ptx = compiled(90).ptx
+    ptx = "".join(instructions(make.__name__) for make in MAKERS)
     assert "sqrt.rn" in ptx
     assert not any(word in ptx for word in ("fma.", ".approx", "div.full"))
+
+
+@pytest.mark.parametrize("architecture", nvrtc.ARCHITECTURES)
+def test_half_products_use_the_tensor_cores(architecture):
+    assert "mma.sync" in compiled(architecture).ptx
 
 
 def test_the_source_stands_alone():

@@ -61,6 +61,8 @@ template <typename T>
 inline T atomicAdd(T* at, T value) {
     return std::exchange(*at, *at + value);
 }
+// Rounded twice where a GPU rounds once, since not every CPU has the instruction.
+inline float __fmaf_rn(float a, float b, float c) { return a * b + c; }
 inline long long __float2ll_rd(float value) { return (long long)floorf(value); }
 
 namespace emulator {
@@ -202,3 +204,50 @@ const char* launch(unsigned blocks, unsigned threads, bool reverse, void** value
 }
 
 }  // namespace emulator
+
+// What tensor_cores.cuh gives a GPU.
+inline unsigned half_pair(float low, float high) {
+    const _Float16 halves[2] = {_Float16(low), _Float16(high)};
+    unsigned pair;
+    memcpy(&pair, halves, sizeof pair);
+    return pair;
+}
+
+// Each lane gives its share of the operands, and the first to go on multiplies them for all.
+inline void multiply_tiles(const unsigned (&left)[4], const unsigned (&right)[2], float (&sums)[4]) {
+    struct Exchange {
+        float left[16][16], right[16][8], product[16][8];
+        bool multiplied;
+    };
+    static Exchange exchanges[2];
+    static const auto values = [] {
+        static float table[1 << 16];
+        for (unsigned bits = 0; bits < 1 << 16; ++bits) {
+            _Float16 half;
+            memcpy(&half, &bits, sizeof half);
+            table[bits] = half;
+        }
+        return table;
+    }();
+    Exchange& exchange = exchanges[emulator::fibres[threadIdx.x].shuffles++ % 2];
+    const int group = threadIdx.x % 32 / 4, first = threadIdx.x % 4 * 2;
+    for (int half = 0; half < 2; ++half) {
+        for (int word = 0; word < 4; ++word)
+            exchange.left[group + word % 2 * 8][word / 2 * 8 + first + half] = values[left[word] >> 16 * half & 0xffff];
+        for (int word = 0; word < 2; ++word)
+            exchange.right[word * 8 + first + half][group] = values[right[word] >> 16 * half & 0xffff];
+    }
+    exchange.multiplied = false;
+    emulator::wait(emulator::AT_SHUFFLE, __LINE__);
+    if (!std::exchange(exchange.multiplied, true)) {
+        for (int row = 0; row < 16; ++row) {
+            float line[8] = {};
+            for (int term = 0; term < 16; ++term) {
+                for (int column = 0; column < 8; ++column)
+                    line[column] += exchange.left[row][term] * exchange.right[term][column];
+            }
+            memcpy(exchange.product[row], line, sizeof line);
+        }
+    }
+    for (int index = 0; index < 4; ++index) sums[index] += exchange.product[group + index / 2 * 8][first + index % 2];
+}

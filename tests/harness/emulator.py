@@ -3,6 +3,7 @@
 import ctypes
 import hashlib
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -18,6 +19,7 @@ SANITIZE = "GPUFOREST_EMULATOR_SANITIZE"
 
 _FLAGS = ["-std=c++17", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-gnu-unique", "-U_FORTIFY_SOURCE"]
 _FLAGS += ["-fcf-protection=none", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-fwrapv"]
+_FLAGS += ["-mf16c"] * (platform.machine() == "x86_64")  # Or each rounding to float16 is a call.
 _SANITIZER_FLAGS = ["-O1", "-g1", "-fsanitize=address,alignment,bounds", "-fno-sanitize-recover=all"]
 _backwards = False
 
@@ -92,7 +94,7 @@ def _build(source, sanitize):
 def _entry_points(source):
     """A kernel gets fibres if its file has a barrier or a shuffle, or names a function that has one."""
     code = re.sub(r"//.*", "", source)
-    waiting = {"__syncthreads", "__shfl_xor_sync"}
+    waiting = {"__syncthreads", "__shfl_xor_sync", "multiply_tiles"}
     for name, body in re.findall(r"^__device__ [^(]*?(\w+)\((.*?)(?=^\S[^\n]*\(|\Z)", code, re.M | re.S):
         if waiting & set(re.findall(r"\w+", body)):
             waiting.add(name)

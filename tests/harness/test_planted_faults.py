@@ -124,7 +124,7 @@ def test_a_python_float_is_garbage_without_the_launcher(launch, standin_cupy):
         (lambda xp: (1.0, 4.0, xp.zeros(4, np.float32)), "count: expected int32; got float"),
         (lambda xp: (1.0, 2**31, xp.zeros(4, np.float32)), "count: .*out of bounds"),
         (lambda xp: (1.0, np.int64(2**32), xp.zeros(4, np.float32)), "count: .*out of bounds"),
-        (lambda xp: (xp.zeros((), np.float32), 4, xp.zeros(4, np.float32)), "value: expected float32"),
+        (lambda xp: (xp.zeros((), np.float32), 4, xp.zeros(4, np.float32)), "value: unhashable"),
         (lambda xp: (1.0, 4), "takes 3 arguments; got 2"),
     ],
 )

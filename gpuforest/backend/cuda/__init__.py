@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backend import constants
-from gpuforest.backend.base import Backend, Item, Result, Views
+from gpuforest.backend.base import Item, Result, Views
 from gpuforest.backend.cuda.kernels import CudaKernels
 from gpuforest.backend.cuda.launcher import Launcher
+from gpuforest.backend.cuda.layers import CudaLayers
 from gpuforest.backend.cuda.regions import pack_regions
 from gpuforest.backend.cuda.self_check import self_check
 from gpuforest.backend.cuda.source import joined_source
@@ -20,7 +21,7 @@ from gpuforest.core.arrays import Array
 from gpuforest.core.errors import DeviceError
 
 
-class CudaBackend(Backend):
+class CudaBackend(CudaLayers):
     def __init__(self, index: int = 0) -> None:
         """Compile the kernels for one GPU and try them. Raises DeviceError, with the cause, if that fails."""
         self.name, self._index = f"cuda:{index}", index
@@ -30,8 +31,8 @@ class CudaBackend(Backend):
             self.work_bytes = min(1 << 30, self._properties["totalGlobalMem"] // 16)
             self._staging, self._streams = Staging(cupy), Streams(cupy)
             with failing_as(f"the kernels do not compile for {self.describe()}"), compile_notice():
-                launcher = Launcher(cupy, joined_source())
-            self.kernels = CudaKernels(launcher, self._properties["multiProcessorCount"])
+                self._launch = Launcher(cupy, joined_source())
+            self.kernels = CudaKernels(self._launch, self._properties["multiProcessorCount"])
             with failing_as(f"a kernel does not run on {self.describe()}"):
                 self_check(self)
             # The plain CuPy wheel has no cuBLAS, and would fail only at a model's first product.

@@ -18,7 +18,8 @@ struct Part {
 };
 
 __device__ inline Part part_of(i64 number, int parts_per_item) {
-    const i64 item = number / parts_per_item;
+    // Dividing in 32 bits is several times quicker.
+    const i64 item = number >> 32 ? number / parts_per_item : unsigned(number) / unsigned(parts_per_item);
     return {item, int(number - item * parts_per_item)};
 }
 

@@ -1,22 +1,17 @@
 """Each kernel's grid and arguments, from the shapes of its arrays. `Backend` says what they compute."""
 
 from gpuforest.backend import constants
-from gpuforest.backend.cuda.launcher import Launcher
+from gpuforest.backend.cuda.launcher import Launcher, blocks_for
 from gpuforest.backend.cuda.layout import (
     BAND_CELLS,
     BAND_POINTS,
     BAND_THREADS,
     BOX_TILE,
     GRADIENT_TILE,
-    THREADS,
 )
 from gpuforest.core.arrays import Array
 
 WARP = 32
-
-
-def _blocks(count: int, per_block: int = THREADS) -> int:
-    return -(-count // per_block)
 
 
 def _margin(crops: Array, planes: Array, least_planes: int) -> int:
@@ -30,21 +25,17 @@ class CudaKernels:
         self._launch = launch
         self._enough_blocks = 4 * multiprocessors
 
-    def _per_element(self, name: str, output: Array, *arguments: Array | int, lanes: int = 1) -> None:
-        total = output.size // lanes
-        self._launch(name, _blocks(total), *arguments, total, output)
-
     def _shares(self, bands: int, work: int, per_block: int) -> int:
         """Among how many blocks to deal a band's work: one, unless that leaves the device idle."""
-        return min(_blocks(self._enough_blocks, max(bands, 1)), _blocks(work, per_block))
+        return min(blocks_for(self._enough_blocks, max(bands, 1)), blocks_for(work, per_block))
 
     def crop(self, views: Array, transforms: Array, crops: Array) -> None:
         faces, channels, height, width = crops.shape
-        self._launch("crop", faces * _blocks(height * width), views, transforms, channels, height, width, crops)
+        self._launch("crop", faces * blocks_for(height * width), views, transforms, channels, height, width, crops)
 
     def gradient_planes(self, crops: Array, planes: Array) -> None:
         faces, channels, height, width = crops.shape
-        blocks = faces * _blocks(height // 2, GRADIENT_TILE) * _blocks(width // 2, GRADIENT_TILE)
+        blocks = faces * blocks_for(height // 2, GRADIENT_TILE) * blocks_for(width // 2, GRADIENT_TILE)
         layout = planes.shape[1], _margin(crops, planes, constants.GRADIENT_PLANES)
         self._launch("gradient_planes", blocks, crops, channels, height, width, *layout, planes)
 
@@ -57,36 +48,38 @@ class CudaKernels:
             # Blocks would read pixels that their neighbours have already replaced.
             source, first = source[:, first : first + count].copy(), 0
         faces, source_count, height, width = source.shape
-        blocks = faces * count * _blocks(height, BOX_TILE) * _blocks(width, BOX_TILE)
+        blocks = faces * count * blocks_for(height, BOX_TILE) * blocks_for(width, BOX_TILE)
         reading = source, source_count, first, count, radius, height, width
         self._launch("box_means", blocks, *reading, planes.shape[1], to, planes)
 
     def gather(self, planes: Array, points: Array, grid: Array, features: Array) -> None:
         _, point_count, site_count, count = features.shape
         places = points, point_count, grid, site_count
-        self._per_element("gather", features, planes, *planes.shape[1:], *places, count)
+        self._launch.per_element("gather", features, planes, *planes.shape[1:], *places, count)
 
     def differences(self, planes: Array, sites: Array, offsets: Array, table: Array) -> None:
         _, samples, tests = table.shape
-        self._per_element("differences", table, planes, sites, samples, offsets, tests)
+        self._launch.per_element("differences", table, planes, sites, samples, offsets, tests)
 
     def unfold(self, maps: Array, stride: int, dilation: int, padding: int, windows: Array) -> None:
         _, height, width, channels = maps.shape
         _, rows, columns, size = windows.shape[:4]
         name, lanes = ("unfold_fours", 4) if channels % 4 == 0 and maps.data.ptr % 16 == 0 else ("unfold", 1)
         geometry = height, width, channels // lanes, size, stride, dilation, padding, rows, columns
-        self._per_element(name, windows, maps, *geometry, lanes=lanes)
+        self._launch.per_element(name, windows, maps, *geometry, lanes=lanes)
 
     def sample(self, maps: Array, positions: Array, values: Array) -> None:
-        self._per_element("sample", values, maps, *maps.shape[1:], positions, positions.shape[1])
+        self._launch.per_element("sample", values, maps, *maps.shape[1:], positions, positions.shape[1])
 
     def traverse(self, planes: Array, sites: Array, roots: Array, nodes: Array, leaves: Array) -> None:
-        self._per_element("traverse", leaves, planes, planes.shape[1], sites, len(sites), roots, roots.size, nodes)
+        self._launch.per_element(
+            "traverse", leaves, planes, planes.shape[1], sites, len(sites), roots, roots.size, nodes
+        )
 
     def scan(
         self, planes: Array, reach: int, nodes: Array, values: Array, rejection_thresholds: Array, scores: Array
     ) -> None:
-        self._per_element(
+        self._launch.per_element(
             "scan",
             scores,
             planes,
@@ -101,7 +94,7 @@ class CudaKernels:
     def fuse_mask(self, leaves: Array, corners: Array, leaf_labels: Array, labels: Array, sums: Array) -> None:
         faces, trees, sites = leaves.shape
         size = sums.shape[1]
-        bands = faces * _blocks(size * size, BAND_CELLS)
+        bands = faces * blocks_for(size * size, BAND_CELLS)
         shares = self._shares(bands, sites, 4 * BAND_THREADS // WARP)
         patches = corners, leaf_labels, labels, labels.shape[1]
         self._launch("fuse_mask", bands * shares, leaves, trees, sites, *patches, size, BAND_CELLS, shares, sums)
@@ -121,7 +114,7 @@ class CudaKernels:
         _, points, size, _ = maps.shape
         area = size * size
         band_cells = min(BAND_CELLS // area, BAND_POINTS) * area or BAND_CELLS  # Whole maps, if one fits.
-        bands = faces * _blocks(points * area, band_cells)
+        bands = faces * blocks_for(points * area, band_cells)
         shares = self._shares(bands, trees * sites, BAND_THREADS)
         voters = leaves, trees, sites, centres, faceness, votes, votes.shape[1]
         self._launch("vote", bands * shares, *voters, vote_windows, points, size, shift, band_cells, shares, maps, mass)
@@ -130,4 +123,4 @@ class CudaKernels:
         faces, points, size, _ = maps.shape
         count = faces * points
         weights = maps, priors, bandwidths, falloff
-        self._launch("find_modes", _blocks(count * WARP), *weights, points, size, count, modes)
+        self._launch("find_modes", blocks_for(count * WARP), *weights, points, size, count, modes)

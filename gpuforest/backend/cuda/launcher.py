@@ -1,14 +1,22 @@
 """The one place that launches kernels. RawKernel checks nothing: a wrong type or stride gives garbage."""
 
 import operator
+from collections.abc import Callable
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
+from gpuforest.backend.cuda.layout import THREADS
 from gpuforest.backend.cuda.source import OPTIONS, Parameter, parse_signatures
 
 MOST_BLOCKS = 2**31 - 1
+NULL = np.uint64(0)
+
+
+def blocks_for(count: int, per_block: int = THREADS) -> int:
+    return -(-count // per_block)
 
 
 class Launcher:
@@ -18,47 +26,64 @@ class Launcher:
         self._signatures = parse_signatures(source)
         module = cupy.RawModule(code=source, options=OPTIONS)
         self._kernels = {name: module.get_function(name) for name in self._signatures}
+        self._checks = {
+            name: [
+                self._array_check(each) if each.is_array else _scalar_check(each) for each in signature.parameters[1:]
+            ]
+            for name, signature in self._signatures.items()
+        }
 
     def __call__(self, name: str, blocks: int, *arguments: Any) -> None:
-        """Queue a kernel on the current stream. `arguments` are those that follow its `first_block`."""
-        signature = self._signatures[name]
-        parameters = signature.parameters[1:]
-        if len(arguments) != len(parameters):
-            raise TypeError(f"{name} takes {len(parameters)} arguments; got {len(arguments)}")
-        device = self._cupy.cuda.runtime.getDevice()
-        checked = []
-        for parameter, value in zip(parameters, arguments, strict=True):
-            try:
-                checked.append(
-                    self._array(parameter, value, device) if parameter.is_array else _scalar(parameter, value)
-                )
-            except (TypeError, OverflowError) as error:
-                raise TypeError(f"{name}, argument {parameter.name}: {error}") from None
+        """Queue a kernel on the current stream. `arguments` follow its `first_block`; None is a null pointer."""
+        signature, checks = self._signatures[name], self._checks[name]
+        if len(arguments) != len(checks):
+            raise TypeError(f"{name} takes {len(checks)} arguments; got {len(arguments)}")
+        checked: list[Any] = []
+        try:
+            checked.extend(map(operator.call, checks, arguments))
+        except (TypeError, OverflowError) as error:
+            raise TypeError(f"{name}, argument {signature.parameters[len(checked) + 1].name}: {error}") from None
         for first in range(0, blocks, MOST_BLOCKS):
-            grid = (min(blocks - first, MOST_BLOCKS),)
-            self._kernels[name](grid, (signature.threads,), (np.int64(first), *checked))
+            self._kernels[name]((min(blocks - first, MOST_BLOCKS),), (signature.threads,), (first, *checked))
 
-    def _array(self, parameter: Parameter, array: Any, device: int) -> Any:
-        if not isinstance(array, self._cupy.ndarray):
-            raise TypeError(f"expected a device array; got {type(array).__module__}.{type(array).__name__}")
-        if array.dtype != parameter.dtype:
-            raise TypeError(f"expected {parameter.dtype}; got {array.dtype}")
-        if array.size == 0:
+    def per_element(self, name: str, output: Any, *arguments: Any, lanes: int = 1) -> None:
+        """Queue a kernel whose last arguments are its number of threads and its output, of `lanes` for each."""
+        total = output.size // lanes
+        self(name, blocks_for(total), *arguments, total, output)
+
+    def _array_check(self, parameter: Parameter) -> Callable[[Any], Any]:
+        device_array, current_device = self._cupy.ndarray, self._cupy.cuda.runtime.getDevice
+        dtype, lanes, width = parameter.dtype, parameter.lanes, parameter.lanes * parameter.dtype.itemsize
+
+        def check(array: Any) -> Any:
+            if not isinstance(array, device_array):
+                if array is None:
+                    return NULL
+                raise TypeError(f"expected a device array; got {type(array).__module__}.{type(array).__name__}")
+            if array.dtype != dtype:
+                raise TypeError(f"expected {dtype}; got {array.dtype}")
+            if array.size == 0:
+                return array
+            if not array.flags.c_contiguous:
+                raise TypeError(f"expected a contiguous array; got shape {array.shape}, strides {array.strides}")
+            memory = array.data
+            if memory.device_id != current_device():
+                raise TypeError(f"expected an array on device {current_device()}; got one on device {memory.device_id}")
+            if lanes > 1 and (memory.ptr % width or array.shape[-1] % lanes):
+                raise TypeError(f"expected rows of {lanes} that are aligned to {width} bytes")
             return array
-        if not array.flags.c_contiguous:
-            raise TypeError(f"expected a contiguous array; got shape {array.shape}, strides {array.strides}")
-        if array.data.device_id != device:
-            raise TypeError(f"expected an array on device {device}; got one on device {array.data.device_id}")
-        width = parameter.lanes * array.itemsize
-        if array.data.ptr % width or (parameter.lanes > 1 and array.shape[-1] % parameter.lanes):
-            raise TypeError(f"expected rows of {parameter.lanes} that are aligned to {width} bytes")
-        return array
+
+        return check
 
 
-def _scalar(parameter: Parameter, value: Any) -> np.generic:
-    """CuPy passes every Python number as 64 bits, whatever the kernel takes."""
+def _scalar_check(parameter: Parameter) -> Callable[[Any], np.generic]:
+    """CuPy passes every Python number as 64 bits, whatever the kernel takes. Most calls repeat a few values."""
     whole = parameter.dtype.kind != "f"
-    if not isinstance(value, Integral if whole else Real):
-        raise TypeError(f"expected {parameter.dtype}; got {type(value).__name__}")
-    # From a Python int, NumPy refuses a value that does not fit.
-    return parameter.dtype.type(operator.index(value) if whole else value)  # type: ignore[arg-type]
+
+    def convert(value: Any) -> np.generic:
+        if not isinstance(value, Integral if whole else Real):
+            raise TypeError(f"expected {parameter.dtype}; got {type(value).__name__}")
+        # From a Python int, NumPy refuses a value that does not fit.
+        return parameter.dtype.type(operator.index(value) if whole else value)  # type: ignore[arg-type]
+
+    return lru_cache(maxsize=256, typed=True)(convert)

@@ -3,6 +3,8 @@
 THREADS = 256
 GRADIENT_TILE = 28  # With its halo, a tile is as wide as a warp.
 BOX_TILE = 32
+PRODUCT_THREADS = 128  # Also the rows of a product that one block makes.
+ATTENTION_KEY, ATTENTION_SPAN = 16, 32  # The widest key, and the values, that a thread keeps in registers.
 
 # Blocks that sum maps in shared memory are large, since few of them fit on a multiprocessor.
 BAND_THREADS = 512
