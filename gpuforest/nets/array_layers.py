@@ -7,19 +7,22 @@ import numpy as np
 
 from gpuforest.backend import Backend, Window
 from gpuforest.core.arrays import Array
-from gpuforest.nets.layers import POINTWISE, centred
+from gpuforest.nets.layers import PIXEL_GAIN, PIXEL_ZERO, POINTWISE
 from gpuforest.nets.weights import dequantise
 
 
 class ArrayLayers:
-    """`layers.InferenceLayers`, with float32 weights on the backend's device."""
+    """`layers.InferenceLayers`, with float32 weights on the backend's device.
 
-    def __init__(self, backend: Backend, weights: Mapping[str, Array]) -> None:
-        self.backend, self.xp, self.weights = backend, backend.xp, weights
+    half: lets the device round the operands of products to float16, which tensor cores need.
+    """
+
+    def __init__(self, backend: Backend, weights: Mapping[str, Array], half: bool = False) -> None:
+        self.backend, self.xp, self.weights, self.half = backend, backend.xp, weights, half
 
     @classmethod
-    def from_stored(cls, backend: Backend, stored: Mapping[str, np.ndarray]) -> Self:
-        return cls(backend, {name: backend.upload(array) for name, array in dequantise(stored).items()})
+    def from_stored(cls, backend: Backend, stored: Mapping[str, np.ndarray], half: bool = False) -> Self:
+        return cls(backend, {name: backend.upload(array) for name, array in dequantise(stored).items()}, half)
 
     def constant(self, array: np.ndarray) -> Array:
         return self.backend.upload(array.astype(np.float32))
@@ -30,20 +33,18 @@ class ArrayLayers:
     def convolve(
         self, name: str, maps: Array, width: int, window: Window, relu: bool = False, skip: Array | None = None
     ) -> Array:
-        outputs = self.backend.convolve(maps, *self._layer(name), window, relu and skip is None)
-        if skip is None:
-            return outputs
-        return self.relu(outputs + skip) if relu else outputs + skip
+        return self.backend.convolve(maps, *self._layer(name), window, relu, skip, self.half)
 
     def dense(self, name: str, inputs: Array, width: int, gain: float = 1.0, relu: bool = False) -> Array:
-        rows = inputs.reshape(1, 1, -1, inputs.shape[-1])
-        return self.backend.convolve(rows, *self._layer(name), POINTWISE, relu).reshape(*inputs.shape[:-1], -1)
+        rows = inputs.reshape(-1, 1, 1, inputs.shape[-1])
+        outputs = self.backend.convolve(rows, *self._layer(name), POINTWISE, relu, None, self.half)
+        return outputs.reshape(*inputs.shape[:-1], -1)
 
     def dense_by_part(self, name: str, inputs: Array, width: int, gain: float = 1.0, relu: bool = False) -> Array:
-        return self.backend.dense_by_part(inputs, *self._layer(name), relu)
+        return self.backend.dense_by_part(inputs, *self._layer(name), relu, self.half)
 
     def mix(self, matrix: Array, tokens: Array) -> Array:
-        return matrix @ tokens
+        return self.backend.mix(matrix, tokens)
 
     def offset(self, name: str, tokens: Array) -> Array:
         tokens += self.weights[f"{name}.bias"]
@@ -67,18 +68,16 @@ class ArrayLayers:
         return self.backend.attend(tokens, narrow, allowed)
 
     def add_enlarged(self, fine: Array, coarse: Array) -> Array:
-        faces, rows, columns, channels = coarse.shape
-        widened = self.xp.concatenate([coarse, coarse], axis=-1).reshape(faces, rows, 1, -1)
-        return (fine.reshape(faces, rows, 2, -1) + widened).reshape(faces, 2 * rows, 2 * columns, channels)
+        return self.backend.add_enlarged(fine, coarse)
 
     def sample(self, maps: Array, positions: Array) -> Array:
         return self.backend.sample(maps, positions)
 
     def pixels(self, crops: Array) -> Array:
-        return centred(crops.transpose(0, 2, 3, 1).astype(np.float32, order="C"))
+        return self.backend.interleave(crops, PIXEL_ZERO, PIXEL_GAIN)
 
     def sigmoid(self, logits: Array) -> Array:
-        return 0.5 + 0.5 * self.xp.tanh(0.5 * logits)
+        return self.backend.sigmoid(logits)
 
     def probability_bytes(self, logits: Array) -> Array:
-        return (self.xp.fmax(self.sigmoid(logits), 0) * 255 + 0.5).astype(np.uint8)
+        return self.backend.to_bytes(self.sigmoid(logits))

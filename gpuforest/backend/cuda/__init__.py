@@ -28,6 +28,7 @@ class CudaBackend(CudaLayers):
         self.xp = cupy = find_device(index)
         with failing_as(f"{self.name} cannot be used"), self.active():
             self._properties = cupy.cuda.runtime.getDeviceProperties(index)
+            self._has_tensor_cores = (self._properties["major"], self._properties["minor"]) >= (7, 5)
             self.work_bytes = min(1 << 30, self._properties["totalGlobalMem"] // 16)
             self._staging, self._streams = Staging(cupy), Streams(cupy)
             with failing_as(f"the kernels do not compile for {self.describe()}"), compile_notice():

@@ -25,6 +25,7 @@ def _require(fits: bool, *arrays: Array) -> None:
 
 class CudaLayers(Backend):
     _launch: Launcher
+    _has_tensor_cores: bool
 
     def convolve(
         self,
@@ -62,6 +63,7 @@ class CudaLayers(Backend):
         """geometry: the kernel's arguments from `height` to `rows`."""
         operands = [None if array is None else self.xp.ascontiguousarray(array) for array in operands]
         outputs, rows, columns = self.xp.empty(shape, np.float32), geometry[-1], shape[-1]
+        half = half and self._has_tensor_cores
         wide = half and columns > WARP and rows * parts >= WIDE_ROWS
         name = "convolve_half_wide" if wide else "convolve_half" if half else "convolve"
         blocks = blocks_for(rows, PRODUCT_THREADS) * parts * blocks_for(columns, 2 * WARP if wide else WARP)
