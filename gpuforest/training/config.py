@@ -16,11 +16,11 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from gpuforest.core.errors import InputError
-from gpuforest.core.settings import Settings
+from gpuforest.training.settings import SCHEMA, Settings
 
 # The wheel holds `conf` inside the package, and a checkout beside it.
 CONF = next(path for path in (folder / "conf" for folder in Path(__file__).parents[1:3]) if path.is_dir())
-ConfigStore.instance().store("gpuforest_schema", Settings)
+ConfigStore.instance().store("gpuforest_schema", SCHEMA)
 _hydra_lock = threading.Lock()
 
 
