@@ -12,15 +12,14 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backend import get_backend
-from gpuforest.core.arrays import Array, as_complex, as_pairs, to_host
+from gpuforest.core.arrays import Array, as_complex, as_pairs, present, to_host
 from gpuforest.core.errors import InputError, ModelFileError
 from gpuforest.core.faces import Faces
 from gpuforest.core.geometry import affine_matrices, box_similarities, similarity_boxes, similarity_fitter, windows
-from gpuforest.core.settings import stage_order_fault
 from gpuforest.detect import bundled_detector
 from gpuforest.io import inputs
 from gpuforest.io.inputs import Images, checked_boxes
-from gpuforest.stages import FaceBatch, Stage
+from gpuforest.stages import FaceBatch, Stage, order_fault
 from gpuforest.stages.base import sigmoid
 from gpuforest.stages.files import BUNDLED, PRETRAINED, blaming, read_stages, write_stages
 from gpuforest.streaming.stream import stream
@@ -47,7 +46,8 @@ class Model:
         self.scheme, self.backend = stages[0].scheme, stages[0].backend
         scale, x, y = self.detection_box = tuple(map(float, detection_box))
         self._from_detection = np.array([[scale, complex(x, y)], [0, 1]], np.complex128)
-        self.has_masks = any(stage.kind == "forest" or getattr(stage.settings, "standalone", False) for stage in stages)
+        mask_sizes = [size for stage in stages if (size := stage.mask_size(stage.settings))]
+        self.has_masks, self._mask_size = bool(mask_sizes), mask_sizes[-1] if mask_sizes else 0
         self.chunk = self.backend.chunk(max(stage.face_bytes for stage in stages))
         """How many faces go through the stages together."""
         self.batch_size = int(np.clip(self.chunk, 32, 512))
@@ -56,6 +56,10 @@ class Model:
     def __repr__(self) -> str:
         stages = " > ".join(stage.kind for stage in self.stages)
         return f"<Model: {len(self.scheme)} points, {stages}, on {self.backend.name}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is built afresh, on the device of the same name."""
+        return Model, (self.stages, self.detection_box, self.training)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -105,7 +109,7 @@ class Model:
     def refine(self, images: Any, points: Any, *, color: str = "rgb") -> Faces:
         """As `predict`, but from points near each face's own: for each image, (k, L, 2).
 
-        Only their place, size and roll are used, so errors do not build up when a result is fed back.
+        Only their position, size and roll are used, so errors do not build up when a result is fed back.
         """
         count = len(self.scheme)
 
@@ -124,7 +128,7 @@ class Model:
         return stream(self, images, boxes, **options)
 
     def tracker(self, **options: Any) -> Tracker:
-        """Follows faces through one video: call its `update` with each transform."""
+        """Follows faces through one video: call its `update` with each frame."""
         return Tracker(self, **options)
 
     def _over_images(self, images: Any, given: Any, what: str, color: str, fit: Callable[..., Faces]) -> Faces:
@@ -173,16 +177,13 @@ class Model:
         return faces if images.xp is xp else faces.to_host()
 
     def _result(self, faces: FaceBatch, image_index: Array, sizes: Array, boxes: Array) -> Faces:
-        xp, points = self.backend.xp, as_pairs(faces.points)
-        if faces.fit_logits is None:  # GlomFace alone has no judge of its fit but how visible the points are.
-            scores = sigmoid(faces.trunk_visibility, xp).mean(axis=1)
-        else:
-            scores = sigmoid(faces.fit_logits, xp).prod(axis=1)
+        xp, points = self.backend.xp, as_pairs(present(faces.points))
+        scores = present(faces.rough_scores) if faces.fit_logits is None else sigmoid(faces.fit_logits, xp).prod(axis=1)
         boxes = similarity_boxes(faces.similarities, xp) if boxes is None else boxes
         if faces.mask is None:
             return Faces(self.scheme, image_index, sizes, boxes, scores, points)
         inside = (points >= -0.5) & (points <= sizes[:, None, ::-1].astype(np.float32) - 0.5)
-        visibility = faces.visibility * (inside[..., 0] & inside[..., 1])
+        visibility = present(faces.visibility) * (inside[..., 0] & inside[..., 1])
         masks = faces.mask.values
         if masks.dtype != np.uint8:
             masks = (xp.fmax(masks, 0) * 255 + 0.5).astype(np.uint8)
@@ -193,10 +194,8 @@ class Model:
         count = len(self.scheme)
         layouts: list[tuple[tuple[int, ...], type]] = [((), np.int64), ((2,), np.int64), ((4,), np.float32)]
         layouts += [((), np.float32), ((count, 2), np.float32)]
-        for stage in self.stages:
-            if stage.kind == "forest":
-                side = stage.settings.size // stage.settings.cell
-                layouts += [((count,), np.float32), ((side, side), np.uint8), ((2, 3), np.float32)]
+        if self.has_masks:
+            layouts += [((count,), np.float32), ((self._mask_size,) * 2, np.uint8), ((2, 3), np.float32)]
         return Faces(self.scheme, *(xp.zeros((0, *shape), dtype) for shape, dtype in layouts))
 
 
@@ -212,7 +211,7 @@ def load(model: str | PathLike[str] = DEFAULT_MODEL, device: str = "auto") -> Mo
         raise ModelFileError(f"there is no model file {path}; the bundled models are {', '.join(BUNDLED)}")
     stages, header = read_stages(path, backend)
     with blaming(path):
-        if fault := stage_order_fault([stage.kind for stage in stages]):
+        if fault := order_fault([(stage.kind, stage.settings) for stage in stages]):
             raise ModelFileError(f"its stages: {fault}")
         loaded = Model(stages, header["detection_box"], header["training"])
         # The stages have checked all that a kernel indexes with. This finds layers that do not fit together.

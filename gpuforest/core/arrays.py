@@ -1,11 +1,18 @@
 """Helpers for arrays that may live on either device."""
 
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 Array: TypeAlias = Any
 """A NumPy or a CuPy array, whichever the backend in use holds."""
+Value = TypeVar("Value")
+
+
+def present(value: Value | None) -> Value:
+    """An optional value that the caller knows to be there."""
+    assert value is not None
+    return value
 
 
 def to_host(array: Array) -> np.ndarray:

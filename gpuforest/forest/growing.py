@@ -11,10 +11,10 @@ import numpy as np
 
 from gpuforest.backend import Backend
 from gpuforest.core.arrays import Array, to_host
-from gpuforest.core.settings import ForestSettings
 from gpuforest.forest.flat import LEAF, Trees, read_offsets
 from gpuforest.forest.labels import code_reads, codes_of, two_classes
 from gpuforest.forest.scoring import best_splits
+from gpuforest.forest.settings import ForestSettings
 
 FULL_AFFINITY = 255
 LEAST_GAIN = 1e-3 * FULL_AFFINITY

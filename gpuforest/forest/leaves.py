@@ -6,9 +6,9 @@ import numpy as np
 
 from gpuforest.backend.constants import VOTE_BITS
 from gpuforest.core.arrays import as_pairs
-from gpuforest.core.settings import ForestSettings
 from gpuforest.forest.growing import Grown
 from gpuforest.forest.labels import code_reads, codes_of
+from gpuforest.forest.settings import ForestInference, ForestSettings
 
 LEAST_RATIO = 0.2  # The proximity threshold is never relaxed by more than this factor.
 CODEBOOK_STEPS = 6
@@ -96,7 +96,7 @@ def share_labels(labels: np.ndarray, size: int, random: np.random.Generator) -> 
     return np.rint(book).astype(np.uint8).reshape(-1, *labels.shape[1:]), nearest(values)[entries].astype(np.int32)
 
 
-def vote_reach(settings: ForestSettings, relaxed_by: float = 1.0) -> float:
+def vote_reach(settings: ForestInference, relaxed_by: float = 1.0) -> float:
     """The length, in plane pixels, at which a vote's proximity (eq. 4) falls to the threshold."""
     return -settings.affinity * settings.plane_face * math.log(settings.proximity * relaxed_by)
 

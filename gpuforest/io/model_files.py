@@ -12,7 +12,7 @@ import numpy as np
 from gpuforest.core.errors import ModelFileError
 from gpuforest.io.atomic import atomic_write
 
-FORMAT, VERSION = "gpuforest", 1
+FORMAT, VERSION = "gpuforest", 2
 MAX_BYTES = 4 << 30
 Arrays = Mapping[str, np.ndarray]
 
@@ -52,8 +52,8 @@ def read_model_file(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         MemoryError,
     ) as error:
         raise ModelFileError(f"it is damaged, or not a model file ({error})") from error
-    if header.get("version") != VERSION:
-        raise ModelFileError(f"its format is version {header.get('version')}, and this release reads version {VERSION}")
+    if (version := header.get("version")) not in range(1, VERSION + 1):
+        raise ModelFileError(f"its format is version {version}, and this release reads versions 1 to {VERSION}")
     for name, array in arrays.items():
         if array.dtype.kind not in "iufc" or (array.dtype.kind in "fc" and not np.isfinite(array).all()):
             raise ModelFileError(f"its array {name!r} holds something other than finite numbers")

@@ -1,13 +1,13 @@
 """What every stage takes and gives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from gpuforest.backend import Backend, Views
+from gpuforest.backend import Backend, Views, get_backend
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import ModelFileError
 from gpuforest.core.geometry import similarity_fitter
@@ -16,6 +16,18 @@ from gpuforest.core.settings import Section
 from gpuforest.nets.inference import Builder, Forward, load_network
 from gpuforest.nets.layers import InferenceLayers
 from gpuforest.nets.weights import dequantise
+
+Extra = TypeVar("Extra")
+Inference = TypeVar("Inference", bound=Section)
+
+
+class DataSize(NamedTuple):
+    """How many faces a run trains on, their points, their width in pixels, and the side of the mask so far."""
+
+    faces: int
+    points: int
+    face_size: int
+    mask_size: int
 
 
 @dataclass
@@ -32,42 +44,87 @@ class FaceBatch:
 
     similarities: (F, 2) complex64, of the points once there are any, and of the boxes before.
     points: (F, L) complex64 in the source image.
+    visibility: (F, L) float32 probabilities.
     fit_logits: (F, 2) log-odds that there is a face, and that the points fit it if so.
-    movement: (F, L) how far GlomFace moved each point, in face units.
-    planes: (F, P, S, S) uint8 that the forest read, in the transform of `mask`.
-    vote_mass: (F, L, 2) float32 weight of the forest's votes near each point, before and after the mask's gate.
-    trunk_mask, trunk_visibility: GlomFace's own opinions, both in log-odds.
+    rough_scores: (F,) from 0 to 1, which stand in where no stage gives `fit_logits`.
     """
 
     views: Views
     similarities: Array
-    points: Array = None
-    fit_logits: Array = None
-    movement: Array = None
-    visibility: Array = None
+    points: Array | None = None
+    visibility: Array | None = None
     mask: Mask | None = None
-    planes: Array = None
-    vote_mass: Array = None
-    trunk_mask: Mask | None = None
-    trunk_visibility: Array = None
+    fit_logits: Array | None = None
+    rough_scores: Array | None = None
+    _extras: dict[type, Any] = field(default_factory=dict)
+
+    def offer(self, extra: object) -> None:
+        """Leave something else for later stages, in a type that the giver's module defines."""
+        self._extras[type(extra)] = extra
+
+    def offered(self, kind: type[Extra]) -> Extra | None:
+        return self._extras.get(kind)
 
 
-class Stage(ABC):
-    """A step of a model. It is built from plain host arrays, which are all that a model file keeps of it."""
+class Stage(ABC, Generic[Inference]):
+    """A step of a model. It is built from settings and plain host arrays, which are all that a file keeps of it.
+
+    Its trainer is `train_KIND` in `gpuforest/training/KIND.py`.
+    """
 
     kind: ClassVar[str]
+    inference_type: ClassVar[type[Section]]
+    """The settings that a model file keeps. One that is added needs a default under which older files act as before."""
     settings_type: ClassVar[type[Section]]
+    """Those and the settings of training: the stage's section in `conf/`."""
+    adjustable: ClassVar[tuple[str, ...]] = ()
+    """The settings of inference that a run may change when it goes on from this stage's arrays."""
+    needs: ClassVar[tuple[str, ...]] = ()
+    """Fields of `FaceBatch` that must be filled, and kinds of stage that must have run."""
+    reads: ClassVar[tuple[str, ...]] = ()
+    """Kinds of stage whose extras it reads if they have run, and which so change the shapes of its arrays."""
+    learns_from: ClassVar[tuple[str, ...]] = ("points",)
+    """The labels that can improve it: "points", "masks" or "flags"."""
+
     face_bytes: int
     """About how much memory one face needs here, from which the size of a chunk follows."""
+    preset: str | None = None
+    """The preset for a run that goes on from this stage, if the default one would not suit."""
 
-    def __init__(self, settings: Any, arrays: Mapping[str, np.ndarray], scheme: Scheme, backend: Backend) -> None:
-        self.settings, self.arrays, self.scheme, self.backend = settings, dict(arrays), scheme, backend
-        self.xp = backend.xp
+    def __init__(self, settings: Inference, arrays: Mapping[str, np.ndarray], scheme: Scheme, backend: Backend) -> None:
+        kept = {setting.name: getattr(settings, setting.name) for setting in fields(self.inference_type)}
+        self.settings = cast(Inference, self.inference_type(**kept))
+        self.arrays, self.scheme, self.backend, self.xp = dict(arrays), scheme, backend, backend.xp
         self.mean_shape = self.checked("mean_shape", np.complex64, (len(scheme),))
         if not 0.01 < np.abs(self.mean_shape - self.mean_shape.mean()).max() < 100:
             raise ModelFileError(f"{self.kind}.mean_shape is not of a face's size")
-        self.fitter = backend.upload(similarity_fitter(self.mean_shape))
-        self.prepare()
+        with backend.active():
+            self.fitter = backend.upload(similarity_fitter(self.mean_shape))
+            self.prepare()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuilt, (type(self), self.settings, self.arrays, self.scheme, self.backend.name)
+
+    @classmethod
+    @abstractmethod
+    def gives(cls, settings: Inference) -> tuple[str, ...]:
+        """Which of "points", "mask" and "visibility" it fills in."""
+
+    @classmethod
+    def mask_size(cls, settings: Inference) -> int:
+        """The side of the mask that it makes, or 0 if it makes none of its own."""
+        return 0
+
+    @classmethod
+    def fault(cls, settings: Inference, known: Set[str]) -> str | None:
+        """Why it cannot run when only these fields are filled and these stages have run, if it cannot."""
+        missing = [name for name in cls.needs if name not in known]
+        return f"{cls.kind} needs {' and '.join(missing)} before it" if missing else None
+
+    @classmethod
+    @abstractmethod
+    def training_bytes(cls, settings: Any, data: DataSize) -> float:
+        """About how much memory its trainer needs, besides the faces."""
 
     @abstractmethod
     def prepare(self) -> None:
@@ -107,7 +164,11 @@ class Stage(ABC):
         return array
 
 
-class CalibratedStage(Stage):
+def _rebuilt(kind: type[Stage], settings: Section, arrays: Any, scheme: Scheme, device: str) -> Stage:
+    return kind(settings, arrays, scheme, get_backend(device))
+
+
+class CalibratedStage(Stage[Inference]):
     """A stage whose convolutions can run in 8 bits, once training has measured the ranges of their outputs."""
 
     eight_bit = True
@@ -118,6 +179,11 @@ class CalibratedStage(Stage):
 
     @abstractmethod
     def build(self, ops: InferenceLayers) -> Forward: ...
+
+
+def soft_logits(probabilities: Array, xp: Any) -> Array:
+    """Log-odds that stay finite at 0 and 1."""
+    return xp.log((probabilities + 0.01) / (1.01 - probabilities))
 
 
 def sigmoid(logits: Array, xp: Any) -> Array:

@@ -3,19 +3,36 @@
 A tree sees one patch, so it takes the middle of a hand for a cheek. This sees where that skin leads.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from gpuforest.backend import Backend, Window
-from gpuforest.core.arrays import Array, as_pairs
+from gpuforest.core.arrays import Array, as_pairs, present
 from gpuforest.core.geometry import square_grid, to_face, to_image
-from gpuforest.core.settings import ContextSettings
+from gpuforest.core.settings import ExampleSettings, Section, between
 from gpuforest.nets.inference import Forward
 from gpuforest.nets.layers import InferenceLayers
-from gpuforest.stages.base import FaceBatch, Mask, Stage
+from gpuforest.stages.base import DataSize, FaceBatch, Mask, Stage, soft_logits
+from gpuforest.stages.forest import ForestExtras
+from gpuforest.stages.glomface import GlomfaceExtras
 from gpuforest.stages.planes import ShapePlanes
 
 BLOCK = 4  # The network works on blocks of this many mask pixels a side.
 LOGIT_STEPS = 20.0  # Log-odds are bytes about 128, in steps of one over this.
+
+
+@dataclass(kw_only=True)
+class ContextInference(Section):
+    width: int = between(4, 512)
+    dilations: list[int] = between(1, 16)
+
+
+@dataclass(kw_only=True)
+class ContextSettings(ExampleSettings, ContextInference):
+    copies: int = between(1, 1000)
+    max_examples: int = between(16, 10_000_000)
+    epochs: float = between(0.01, 1000)
 
 
 def to_blocks(values: Array) -> Array:
@@ -43,25 +60,23 @@ class ContextFeatures:
 
     def __call__(self, faces: FaceBatch) -> Array:
         """(F, side, side, K) float32 from 0 to 255. The first BLOCK * BLOCK are the forest's log-odds."""
-        assert faces.mask is not None
-        xp, count, size = self.backend.xp, len(faces.similarities), faces.mask.values.shape[1]
-        forest = to_blocks(faces.mask.values)
-        parts = [128 + LOGIT_STEPS * xp.log((forest + 0.01) / (1.01 - forest))]
-        if faces.trunk_mask is not None:
-            # The two transforms' similarity is found first, so that only one is applied to every pixel.
-            transforms, trunk = faces.mask.transforms, faces.trunk_mask
-            between = xp.stack(
-                [transforms[:, 0] / trunk.transforms[:, 0], to_face(trunk.transforms, transforms[:, 1:])[:, 0]], axis=1
-            )
-            logits = xp.clip(128 + LOGIT_STEPS * trunk.values, 0, 255)[..., None]
-            parts.append(self.backend.sample(logits, as_pairs(to_image(between, self.pixels))).reshape(forest.shape))
-        margin = (faces.planes.shape[2] - size) // 2
+        xp, mask, stack = self.backend.xp, present(faces.mask), present(faces.offered(ForestExtras)).planes
+        (count, size), forest = mask.values.shape[:2], to_blocks(mask.values)
+        parts = [128 + LOGIT_STEPS * soft_logits(forest, xp)]
+        if (glomface := faces.offered(GlomfaceExtras)) and (other := glomface.mask):
+            # The similarity between the two masks is found first, so that only one is applied to every pixel.
+            step, origin = mask.transforms[:, :1], mask.transforms[:, 1:]
+            between = xp.concatenate([step / other.transforms[:, :1], to_face(other.transforms, origin)], axis=1)
+            logits = soft_logits(other.values / np.float32(255), xp) if other.values.dtype == np.uint8 else other.values
+            levels = xp.clip(128 + LOGIT_STEPS * logits, 0, 255)[..., None]
+            parts.append(self.backend.sample(levels, as_pairs(to_image(between, self.pixels))).reshape(forest.shape))
+        margin = (stack.shape[2] - size) // 2
         centres = xp.broadcast_to(self.centres + margin * (1 + 1j), (count, len(self.centres)))
-        planes = self.backend.gather(faces.planes, ShapePlanes.CHANNELS, centres, self.quarters)
+        planes = self.backend.gather(stack, ShapePlanes.CHANNELS, centres, self.quarters)
         return xp.concatenate([*parts, planes.reshape(count, self.side, self.side, -1)], axis=3)
 
 
-def context_network(ops: InferenceLayers, settings: ContextSettings, features: Array) -> Array:
+def context_network(ops: InferenceLayers, settings: ContextInference, features: Array) -> Array:
     """(F, side, side, BLOCK * BLOCK) to add to the forest's log-odds."""
     maps = ops.dense("blocks", features, settings.width)
     for number, dilation in enumerate(settings.dilations):
@@ -77,10 +92,20 @@ def forest_logits(features: Array) -> Array:
     return (features[..., : BLOCK * BLOCK].astype(np.float32) - 128) * (1 / LOGIT_STEPS)
 
 
-class Context(Stage):
+class Context(Stage[ContextInference]):
     kind = "context"
-    settings_type = ContextSettings
+    inference_type, settings_type = ContextInference, ContextSettings
+    needs, reads, learns_from = ("forest",), ("glomface",), ("masks",)
     face_bytes = 700 << 10
+
+    @classmethod
+    def gives(cls, settings: ContextInference) -> tuple[str, ...]:
+        return ("mask",)
+
+    @classmethod
+    def training_bytes(cls, settings: ContextSettings, data: DataSize) -> float:
+        blocks = (data.mask_size // BLOCK) ** 2
+        return settings.example_count(data.faces) * blocks * 4 * (BLOCK**2 + ShapePlanes.CHANNELS)
 
     def prepare(self) -> None:
         self.forward = self.network(self._build)
@@ -94,5 +119,5 @@ class Context(Stage):
         return forward
 
     def apply(self, faces: FaceBatch) -> None:
-        assert faces.mask is not None
-        faces.mask = Mask(*self.forward(self.features(faces)), faces.mask.transforms)
+        (values,) = self.forward(self.features(faces))
+        faces.mask = Mask(values, present(faces.mask).transforms)

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from gpuforest import __version__
 from gpuforest.backend import Backend
@@ -23,14 +25,36 @@ BUNDLED = {
 
 
 def read_stages(path: Path, backend: Backend) -> tuple[list[Stage], dict[str, Any]]:
-    with blaming(path), backend.active():
+    """The stages, and the header in the present format."""
+    with blaming(path):
         header, arrays = read_model_file(path)
-        scheme, stages = Scheme.from_json(header["scheme"]), []
-        for entry in header["stages"]:
-            kind, prefix = STAGES[entry["kind"]], f"{entry['kind']}/"
-            own = {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
-            stages.append(kind(kind.settings_type(**entry["settings"]), own, scheme, backend))
-    return stages, header
+        header = from_format_1(header) if header["version"] == 1 else header
+        scheme = Scheme.from_json(header["scheme"])
+        return [_stage(entry, arrays, scheme, backend) for entry in header["stages"]], header
+
+
+def _stage(entry: Mapping[str, Any], arrays: Mapping[str, np.ndarray], scheme: Scheme, backend: Backend) -> Stage:
+    kind, settings = entry["kind"], entry["inference"]
+    if kind not in STAGES:
+        raise ModelFileError(f"it has a stage {kind!r}, and may need a later release")
+    if unknown := sorted(set(settings) - _inference_names(kind)):
+        raise ModelFileError(f"it has a setting {kind}.{unknown[0]}, and may need a later release")
+    own = {name.removeprefix(f"{kind}/"): array for name, array in arrays.items() if name.startswith(f"{kind}/")}
+    return STAGES[kind](STAGES[kind].inference_type(**settings), own, scheme, backend)
+
+
+def _inference_names(kind: str) -> set[str]:
+    return {setting.name for setting in fields(STAGES[kind].inference_type)}
+
+
+def from_format_1(header: Mapping[str, Any]) -> dict[str, Any]:
+    """Format 1 kept each stage's settings of training among those of inference. Its arrays are the same."""
+    every = {entry["kind"]: entry["settings"] for entry in header["stages"]}
+    stages = [
+        {"kind": kind, "inference": {name: settings[name] for name in settings.keys() & _inference_names(kind)}}
+        for kind, settings in every.items()
+    ]
+    return {**header, "version": 2, "stages": stages, "training": {"settings": every, **header["training"]}}
 
 
 def write_stages(
@@ -39,7 +63,7 @@ def write_stages(
     header = {
         "written_by": __version__,
         "scheme": stages[0].scheme.to_json(),
-        "stages": [{"kind": stage.kind, "settings": asdict(stage.settings)} for stage in stages],
+        "stages": [{"kind": stage.kind, "inference": asdict(stage.settings)} for stage in stages],
         "detection_box": list(detection_box),
         "training": training,
     }

@@ -1,28 +1,69 @@
 """The structured forest: dense patches give a mask, and the mask gates their Hough votes (eq. 6)."""
 
+from collections.abc import Set
+from dataclasses import dataclass
+
 import numpy as np
 
-from gpuforest.backend import constants
-from gpuforest.core.arrays import Array, as_complex, as_pairs, whole_numbers
+from gpuforest.backend import constants, get_backend
+from gpuforest.core.arrays import Array, as_complex, as_pairs, present, whole_numbers
 from gpuforest.core.errors import ModelFileError
 from gpuforest.core.geometry import square_grid, to_face, to_image
-from gpuforest.core.settings import ForestSettings
 from gpuforest.forest.flat import Trees
 from gpuforest.forest.leaves import LEAST_RATIO, vote_reach
-from gpuforest.stages.base import FaceBatch, Mask, Stage
+from gpuforest.forest.settings import ForestInference, ForestSettings
+from gpuforest.stages.base import DataSize, FaceBatch, Mask, Stage
 from gpuforest.stages.planes import make_planes
 
 VOTE_UNIT = 1 << constants.VOTE_BITS
 FALLOFF = np.rint(255 * np.exp(-np.arange(constants.FALLOFF_LENGTH) / constants.FALLOFF_STEPS)).astype(np.int32)
 
 
-class Forest(Stage):
+@dataclass(frozen=True)
+class ForestExtras:
+    """What later stages may read.
+
+    planes: (F, P, S, S) uint8, as the mask lies but with a margin.
+    vote_mass: (F, L, 2) float32 weight of the votes near each point, before and after the mask's gate.
+    """
+
+    planes: Array
+    vote_mass: Array
+
+
+class Forest(Stage[ForestInference]):
     kind = "forest"
-    settings_type = ForestSettings
+    inference_type, settings_type = ForestInference, ForestSettings
+    adjustable = (
+        *("stride", "trees_per_site", "affinity", "proximity", "gate", "relax"),
+        *("map_size", "map_shift", "prior", "move"),
+    )
+    learns_from = ("masks",)
+
+    @classmethod
+    def gives(cls, settings: ForestInference) -> tuple[str, ...]:
+        return ("mask", "points") if settings.move else ("mask",)
+
+    @classmethod
+    def fault(cls, settings: ForestInference, known: Set[str]) -> str | None:
+        if (settings.planes == "shape") != ("points" in known):
+            return "forest.planes must be shape after a stage that gives points, and gabor otherwise"
+        return None
+
+    @classmethod
+    def mask_size(cls, settings: ForestInference) -> int:
+        return settings.size // settings.cell
+
+    @classmethod
+    def training_bytes(cls, settings: ForestSettings, data: DataSize) -> float:
+        planes = make_planes(get_backend("cpu"), settings)
+        patches = max(settings.patches_masked, settings.patches_unmasked) * (300 + 8 * settings.label_patch**2)
+        return settings.tree_faces(data.faces) * ((planes.count + 3) * planes.size**2 + patches)
 
     def prepare(self) -> None:
         settings, upload, points = self.settings, self.backend.upload, len(self.scheme)
         self.planes = make_planes(self.backend, settings)
+        self.preset = "paper" if settings.planes == "gabor" else None
         size, side = self.planes.size, settings.label_patch
         self.face_bytes = self.planes.face_bytes + 4 * points * settings.map_size**2
         trees = Trees.from_arrays(self.arrays)
@@ -77,8 +118,8 @@ class Forest(Stage):
     def hough_maps(self, faces: FaceBatch) -> tuple[Array, Array]:
         """Fill in the mask and the vote mass. Gives each map's (F, L, 2) corner, with VOTE_BITS, and the maps."""
         backend, xp, settings, planes = self.backend, self.xp, self.settings, self.planes
-        faces.planes = planes(faces)
-        leaves = backend.traverse(faces.planes, self.sites, self.roots, self.nodes)
+        stack = planes(faces)
+        leaves = backend.traverse(stack, self.sites, self.roots, self.nodes)
         sums = backend.fuse_mask(leaves, self.corners, self.leaf_labels, self.labels, planes.size)
         mask = sums[:, planes.inner, planes.inner].astype(np.float32)
         mask *= self.fusion_weights
@@ -98,7 +139,7 @@ class Forest(Stage):
             )
 
         maps, mass = vote()
-        faces.vote_mass = mass.astype(np.float32) / self.usual_mass[:, None]
+        faces.offer(ForestExtras(stack, mass.astype(np.float32) / self.usual_mass[:, None]))
         if settings.relax:
             ratio = mass[..., 1].astype(np.float32) / xp.maximum(mass[..., 0], 1).astype(np.float32)
             reach = vote_reach(settings) - settings.affinity * settings.plane_face * xp.log(
@@ -111,8 +152,7 @@ class Forest(Stage):
 
     def modes(self, faces: FaceBatch, corners: Array, maps: Array, bandwidths: Array) -> Array:
         """(F, L) complex64 in the source image."""
-        assert faces.mask is not None
         cells = self.backend.find_modes(maps, self.priors, bandwidths, self.falloff).astype(np.float32)
         # A map's cell holds the votes from its corner to just short of the next one.
         within = (cells / (1 << constants.MODE_BITS) + 0.5) * self.map_cell - 0.5 / VOTE_UNIT
-        return to_image(faces.mask.transforms, as_complex(corners.astype(np.float32) / VOTE_UNIT + within))
+        return to_image(present(faces.mask).transforms, as_complex(corners.astype(np.float32) / VOTE_UNIT + within))

@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from gpuforest.backend import Backend, Window, constants
-from gpuforest.core.arrays import Array, as_pairs, whole_numbers
+from gpuforest.core.arrays import Array, as_pairs, present, whole_numbers
 from gpuforest.core.geometry import Crop, square_grid, to_face
-from gpuforest.core.settings import ForestSettings
+from gpuforest.forest.settings import ForestInference
 from gpuforest.nets.inference import Forward, load_network
 from gpuforest.stages.base import FaceBatch
 
@@ -23,7 +23,7 @@ class Planes(ABC):
     channels: np.ndarray
     radii: np.ndarray
 
-    def __init__(self, backend: Backend, settings: ForestSettings) -> None:
+    def __init__(self, backend: Backend, settings: ForestInference) -> None:
         self.backend, self.xp, self.settings = backend, backend.xp, settings
         self.crop = Crop(settings.size, settings.face_size, self.lift)
         self.cells = self.crop.shrunk(settings.cell)
@@ -80,7 +80,7 @@ class GaborPlanes(Planes):
     SCRATCH_BYTES = 1200  # The largest filter's windows, as floats.
     CHANNELS = 1 + HOG_BINS + GABOR_SCALES * GABOR_ANGLES
 
-    def __init__(self, backend: Backend, settings: ForestSettings) -> None:
+    def __init__(self, backend: Backend, settings: ForestInference) -> None:
         super().__init__(backend, settings)
         self.channels = np.tile(np.arange(self.CHANNELS), len(settings.box_radii))
         self.radii = np.repeat(settings.box_radii, self.CHANNELS)
@@ -126,7 +126,7 @@ class ShapePlanes(Planes):
     CHANNELS = constants.GRADIENT_PLANES + constants.FACE_PLANES
     BOXED = np.arange(constants.MAGNITUDE_PLANE, constants.GRADIENT_PLANES + 4)  # Magnitude, lumas and colours.
 
-    def __init__(self, backend: Backend, settings: ForestSettings) -> None:
+    def __init__(self, backend: Backend, settings: ForestInference) -> None:
         super().__init__(backend, settings)
         self.channels = np.concatenate([np.arange(self.CHANNELS), *[self.BOXED] * len(settings.box_radii)])
         self.radii = np.concatenate([np.zeros(self.CHANNELS, int), np.repeat(settings.box_radii, len(self.BOXED))])
@@ -137,7 +137,7 @@ class ShapePlanes(Planes):
     def __call__(self, faces: FaceBatch) -> Array:
         backend, xp, crops = self.backend, self.xp, self._crops(faces, 3)
         planes = backend.gradient_planes(crops, self.count, self.margin)
-        points = as_pairs(self.cells.to_pixels(to_face(faces.similarities, faces.points)))
+        points = as_pairs(self.cells.to_pixels(to_face(faces.similarities, present(faces.points))))
         hulls = whole_numbers((self.projector @ points.swapaxes(1, 2)).max(axis=2), np.int32, xp)
         backend.face_planes(crops, self.normals, hulls, planes)
         for index, radius in enumerate(self.settings.box_radii):
@@ -146,5 +146,5 @@ class ShapePlanes(Planes):
         return planes
 
 
-def make_planes(backend: Backend, settings: ForestSettings) -> Planes:
+def make_planes(backend: Backend, settings: ForestInference) -> Planes:
     return (GaborPlanes if settings.planes == "gabor" else ShapePlanes)(backend, settings)

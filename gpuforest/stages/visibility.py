@@ -1,28 +1,44 @@
 """The visibility stage: from the mask and the votes to a probability for each point, and a score for the face."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gpuforest.backend import Backend
-from gpuforest.core.arrays import Array, as_pairs
+from gpuforest.core.arrays import Array, as_pairs, present
 from gpuforest.core.geometry import square_grid, to_face
-from gpuforest.core.settings import VisibilitySettings
+from gpuforest.core.settings import ExampleSettings, Section, between, one_of
 from gpuforest.nets.inference import Forward
 from gpuforest.nets.layers import InferenceLayers
-from gpuforest.stages.base import FaceBatch, Stage
+from gpuforest.stages.base import DataSize, FaceBatch, Stage, soft_logits
+from gpuforest.stages.forest import ForestExtras
+from gpuforest.stages.glomface import GlomfaceExtras
 
 WIDTH = 16
 RING_STEP = 0.05  # In face units.
 EYE_SHARE = 0.6  # The eye distance in face units, for schemes that name no eyes.
 
 
+@dataclass(kw_only=True)
+class VisibilityInference(Section):
+    method: str = one_of("share", "learnt")
+    radius: float = between(0.01, 2)
+
+
+@dataclass(kw_only=True)
+class VisibilitySettings(ExampleSettings, VisibilityInference):
+    copies: int = between(1, 1000)
+    max_examples: int = between(16, 10_000_000)
+    epochs: float = between(0.01, 1000)
+
+
 def mask_around(backend: Backend, faces: FaceBatch, offsets: Array) -> Array:
     """(F, L, K): the mask at (F, L, K) offsets from the points (or any shape that broadcasts), in its own pixels."""
-    assert faces.mask is not None
-    places = to_face(faces.mask.transforms, faces.points)[..., None] + offsets
-    values = backend.sample(faces.mask.values[..., None], as_pairs(places.reshape(len(places), -1)))
-    return values.reshape(places.shape)
+    mask = present(faces.mask)
+    positions = to_face(mask.transforms, present(faces.points))[..., None] + offsets
+    values = backend.sample(mask.values[..., None], as_pairs(positions.reshape(len(positions), -1)))
+    return values.reshape(positions.shape)
 
 
 class VisibilityFeatures:
@@ -35,14 +51,11 @@ class VisibilityFeatures:
 
     def __call__(self, faces: FaceBatch) -> Array:
         """(F, L, K) float32, each of about unit size."""
-        assert faces.mask is not None
-        xp, scale = self.backend.xp, faces.similarities[:, 0] / faces.mask.transforms[:, 0]
+        xp, scale = self.backend.xp, faces.similarities[:, 0] / present(faces.mask).transforms[:, 0]
         around = mask_around(self.backend, faces, scale[:, None, None] * self.offsets)
-        parts = [0.4 * xp.log((around + 0.01) / (1.01 - around)), 2 * xp.sqrt(faces.vote_mass) - 1]
-        if faces.trunk_visibility is not None:
-            parts.append(
-                xp.stack([xp.clip(0.3 * faces.trunk_visibility, -2, 2), 5 * xp.sqrt(faces.movement) - 1], axis=2)
-            )
+        parts = [0.4 * soft_logits(around, xp), 2 * xp.sqrt(present(faces.offered(ForestExtras)).vote_mass) - 1]
+        if glomface := faces.offered(GlomfaceExtras):
+            parts.append(xp.stack([xp.clip(0.3 * glomface.visibility, -2, 2), 5 * xp.sqrt(glomface.movement) - 1], 2))
         return xp.concatenate(parts, axis=2)
 
 
@@ -69,10 +82,20 @@ def earlier_fit(faces: FaceBatch, xp: Any) -> Array:
     return faces.fit_logits if faces.fit_logits is not None else xp.zeros((len(faces.similarities), 2), np.float32)
 
 
-class Visibility(Stage):
+class Visibility(Stage[VisibilityInference]):
     kind = "visibility"
-    settings_type = VisibilitySettings
+    inference_type, settings_type = VisibilityInference, VisibilitySettings
+    adjustable = ("radius",)
+    needs, reads, learns_from = ("forest", "points"), ("glomface",), ("masks", "flags")
     face_bytes = 32 << 10
+
+    @classmethod
+    def gives(cls, settings: VisibilityInference) -> tuple[str, ...]:
+        return ("visibility",)
+
+    @classmethod
+    def training_bytes(cls, settings: VisibilitySettings, data: DataSize) -> float:
+        return settings.example_count(data.faces) * data.points * 200
 
     def prepare(self) -> None:
         upload = self.backend.upload
@@ -94,11 +117,10 @@ class Visibility(Stage):
 
     def _share(self, faces: FaceBatch) -> None:
         """The paper's rule: the mask's share of a disc about the point."""
-        assert faces.mask is not None
         xp = self.xp
-        unit = faces.points @ self.eye_span if self.scheme.unit else EYE_SHARE * faces.similarities[:, 0]
-        radii = xp.abs(unit / faces.mask.transforms[:, 0])[:, None, None]
+        unit = present(faces.points) @ self.eye_span if self.scheme.unit else EYE_SHARE * faces.similarities[:, 0]
+        radii = xp.abs(unit / present(faces.mask).transforms[:, 0])[:, None, None]
         faces.visibility = xp.clip(mask_around(self.backend, faces, radii * self.disc).mean(axis=2), 0, 1)
         if faces.fit_logits is None:
             # Even odds where the votes weigh a third of what they usually do.
-            faces.fit_logits = 3 * xp.log(3 * faces.vote_mass.mean(axis=1) + 1e-3) + 1
+            faces.fit_logits = 3 * xp.log(3 * present(faces.offered(ForestExtras)).vote_mass.mean(axis=1) + 1e-3) + 1

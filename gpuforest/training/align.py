@@ -10,8 +10,7 @@ import numpy as np
 from gpuforest.backend import Views
 from gpuforest.core.arrays import Array, to_host
 from gpuforest.core.geometry import to_face
-from gpuforest.core.settings import AlignSettings
-from gpuforest.stages.align import Align, Reader, Reading, fit_network, round_network
+from gpuforest.stages.align import Align, AlignSettings, Reader, Reading, fit_network, round_network
 from gpuforest.stages.base import FaceBatch, sigmoid
 from gpuforest.training.augmentation import compose, jitter
 from gpuforest.training.corpus import TrainingSample

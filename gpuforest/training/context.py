@@ -3,20 +3,19 @@
 import numpy as np
 
 from gpuforest.core.arrays import Array
-from gpuforest.core.settings import ContextSettings
 from gpuforest.stages.base import sigmoid
-from gpuforest.stages.context import ContextFeatures, context_network, forest_logits, to_blocks
+from gpuforest.stages.context import ContextFeatures, ContextSettings, context_network, forest_logits, to_blocks
 from gpuforest.training.descent import descend
 from gpuforest.training.job import Arrays, Job
 from gpuforest.training.starts import crop_layers, in_chunks, perturbed_start
 
 BATCH = 32
-UNMASKED_SHARE = 0.2  # These bring more similarities and looks. Their outlines weigh little, and their occluders fully.
+UNMASKED_SHARE = 0.2  # These bring more poses and people. Their outlines weigh little, and their occluders fully.
 
 
 def train_context(job: Job, settings: ContextSettings) -> Arrays:
-    xp, corpus, forest = job.backend.xp, job.corpus, job.stages[-1].settings
-    size = forest.size // forest.cell
+    xp, corpus, before = job.backend.xp, job.corpus, job.stages[-1]
+    size = before.mask_size(before.settings)
     features_of, count = ContextFeatures(job.backend, size), settings.example_count(len(job.corpus.training))
     probabilities = (1 - UNMASKED_SHARE) * corpus.by_labels() + UNMASKED_SHARE * corpus.by_points()
     faces = job.draw(count, probabilities, job.random("context-faces"))

@@ -6,14 +6,14 @@ import cv2
 import numpy as np
 
 from gpuforest.backend.constants import MODE_BITS
-from gpuforest.core.arrays import Array, as_pairs, to_host
+from gpuforest.core.arrays import Array, as_pairs, present, to_host
 from gpuforest.core.geometry import spread_points, to_face
 from gpuforest.core.progress import progress
-from gpuforest.core.settings import ForestSettings
 from gpuforest.forest.flat import Trees
 from gpuforest.forest.growing import FULL_AFFINITY, Grower, Patches
 from gpuforest.forest.leaves import leaf_labels, leaf_votes, share_labels
-from gpuforest.stages.forest import Forest
+from gpuforest.forest.settings import ForestSettings
+from gpuforest.stages.forest import Forest, ForestExtras
 from gpuforest.stages.planes import make_planes
 from gpuforest.training.corpus import TrainingSample
 from gpuforest.training.job import Arrays, Job
@@ -22,11 +22,6 @@ from gpuforest.training.starts import crop_layers, in_chunks, perturbed_start
 CHECKING_FACES = 400
 CHUNK_BYTES = 8 << 20
 PRIOR_SHARES = (1, 0.5, 0.25, 0.125)  # Of its set width. The weaker the forest, the narrower a prior it needs.
-MOST_COPIES = 12  # Of a face in one tree. More add little to a small data set.
-
-
-def tree_faces(settings: ForestSettings, faces: int) -> int:
-    return min(settings.faces_per_tree, MOST_COPIES * faces)
 
 
 @dataclass(frozen=True)
@@ -46,7 +41,7 @@ class Trainer:
         self.job, self.settings, self.backend, self.xp = job, settings, job.backend, job.backend.xp
         self.planes = make_planes(job.backend, settings)
         self.has_mask = np.array([face.mask is not None for face in job.corpus.training])
-        self.count = tree_faces(settings, len(self.has_mask))
+        self.count = settings.tree_faces(len(self.has_mask))
         # Each chunk has its own random stream, so its size must not depend on the device.
         self.chunk = int(np.clip(CHUNK_BYTES // self.planes.face_bytes, 2, 64))
         self.stack: Array = None
@@ -150,9 +145,8 @@ class Trainer:
             corners, maps = stages[0].hough_maps(batch)
             found = [stage.modes(batch, corners, maps, bandwidths) for stage in stages for bandwidths in tried]
             misses = np.abs(to_host(self.xp.stack(found)) - examples.points)
-            return (misses * examples.label_weights / np.abs(examples.similarities[:, :1])).sum(axis=1), to_host(
-                batch.vote_mass
-            )
+            errors = (misses * examples.label_weights / np.abs(examples.similarities[:, :1])).sum(axis=1)
+            return errors, to_host(present(batch.offered(ForestExtras)).vote_mass)
 
         errors, mass = zip(*in_chunks(job, "Bandwidths", len(faces), measure, self.chunk), strict=True)
         totals = np.sum(errors, axis=0).reshape(len(stages), len(choices), -1)

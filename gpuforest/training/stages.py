@@ -1,33 +1,18 @@
-"""The trainer of each kind of stage."""
+"""Training one stage of any kind."""
 
-from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
 from gpuforest.nets.weights import dequantise, quantise
 from gpuforest.stages import STAGES, Stage
 from gpuforest.stages.base import CalibratedStage
-from gpuforest.training.align import train_align
 from gpuforest.training.calibration import activation_ranges
-from gpuforest.training.context import train_context
-from gpuforest.training.forest import train_forest
 from gpuforest.training.job import Arrays, Job
-from gpuforest.training.visibility import train_visibility
 
 
-def _with_pytorch(kind: str) -> Callable[[Job, Any], Arrays]:
-    """A trainer that is imported on use, since PyTorch may not be installed."""
-    return lambda job, settings: getattr(import_module(f"gpuforest.training.{kind}"), f"train_{kind}")(job, settings)
-
-
-TRAINERS: dict[str, Callable[[Job, Any], Arrays]] = {
-    "locate": _with_pytorch("locate"),
-    "align": train_align,
-    "glomface": _with_pytorch("glomface"),
-    "forest": train_forest,
-    "context": train_context,
-    "visibility": train_visibility,
-}
+def _trained(job: Job, kind: str, settings: Any) -> Arrays:
+    """A trainer is imported on use, since some need PyTorch."""
+    return getattr(import_module(f"gpuforest.training.{kind}"), f"train_{kind}")(job, settings)
 
 
 def stored_form(job: Job, kind: str, settings: Any, trained: Arrays) -> Arrays:
@@ -41,6 +26,6 @@ def stored_form(job: Job, kind: str, settings: Any, trained: Arrays) -> Arrays:
 
 def train_stage(job: Job, kind: str, settings: Any) -> Stage:
     """Train the next stage, or take it from its checkpoint, and add it to the job."""
-    arrays = job.saved(kind) or job.save(kind, stored_form(job, kind, settings, TRAINERS[kind](job, settings)))
+    arrays = job.saved(kind) or job.save(kind, stored_form(job, kind, settings, _trained(job, kind, settings)))
     job.stages.append(STAGES[kind](settings, arrays, job.corpus.scheme, job.backend))
     return job.stages[-1]

@@ -5,11 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuforest.core.arrays import Array, to_host
-from gpuforest.core.settings import VisibilitySettings
 from gpuforest.nets.array_layers import ArrayLayers
 from gpuforest.nets.weights import SCALE
 from gpuforest.stages.base import sigmoid
-from gpuforest.stages.visibility import VisibilityFeatures, earlier_fit, score_network, visibility_network
+from gpuforest.stages.visibility import (
+    VisibilityFeatures,
+    VisibilitySettings,
+    earlier_fit,
+    score_network,
+    visibility_network,
+)
 from gpuforest.training.corpus import TrainingSample, draw, label_probabilities
 from gpuforest.training.descent import descend
 from gpuforest.training.job import Arrays, Job

@@ -1,4 +1,7 @@
+import copy
 import json
+import multiprocessing
+import pickle
 import subprocess
 import sys
 
@@ -19,11 +22,38 @@ IMAGES, BOXES, _, _ = drawn_batch(2)
 def test_a_saved_model_opens_whole(small_model, tmp_path, preset):
     model = gpuforest.load(small_model(preset), "cpu")
     model.save(tmp_path / "copy")
-    copy = gpuforest.load(tmp_path / "copy", "cpu")
-    assert (copy.fingerprint, copy.scheme, copy.training) == (model.fingerprint, model.scheme, model.training)
-    np.testing.assert_array_equal(copy.predict(IMAGES, BOXES).points, model.predict(IMAGES, BOXES).points)
+    again = gpuforest.load(tmp_path / "copy", "cpu")
+    assert (again.fingerprint, again.scheme, again.training) == (model.fingerprint, model.scheme, model.training)
+    np.testing.assert_array_equal(again.predict(IMAGES, BOXES).points, model.predict(IMAGES, BOXES).points)
     with np.load(tmp_path / "copy", allow_pickle=False) as archive:
-        assert json.loads(archive["header"].tobytes())["version"] == 1
+        assert json.loads(archive["header"].tobytes())["version"] == 2
+
+
+def test_the_record_of_training_may_hold_anything_but_an_unknown_setting_of_inference_is_refused(small_model, tmp_path):
+    header, arrays = read_model_file(small_model("points"))
+    header["training"]["settings"] = {"align": {"added_later": 1}}
+    write_model_file(tmp_path / "m.npz", header, arrays)
+    assert gpuforest.load(tmp_path / "m.npz", "cpu").fingerprint == gpuforest.load(small_model("points")).fingerprint
+    header["stages"][0]["inference"]["added_later"] = 1
+    write_model_file(tmp_path / "m.npz", header, arrays)
+    with pytest.raises(ModelFileError, match=r"align\.added_later, and may need a later release"):
+        gpuforest.load(tmp_path / "m.npz", "cpu")
+
+
+@pytest.mark.parametrize("preset", ["paper", "fast", "accurate"])
+def test_a_model_that_has_run_can_be_pickled_and_copied(backend, small_model, preset):
+    model = gpuforest.load(small_model(preset), backend.name)
+    expected = model.predict(IMAGES, BOXES)
+    for other in (pickle.loads(pickle.dumps(model)), copy.deepcopy(model)):
+        assert (other.fingerprint, other.training, other.backend) == (model.fingerprint, model.training, model.backend)
+        np.testing.assert_array_equal(other.predict(IMAGES, BOXES).crop_masks, expected.crop_masks)
+
+
+def test_a_model_goes_to_a_spawned_process_and_its_faces_come_back():
+    model = gpuforest.load("accurate", "cpu")
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        faces = pool.apply(model.predict, (IMAGES, BOXES))
+    np.testing.assert_array_equal(faces.points, model.predict(IMAGES, BOXES).points)
 
 
 def test_a_failed_save_leaves_the_old_file(small_model, tmp_path, monkeypatch):
@@ -76,7 +106,7 @@ def test_a_file_with_any_array_or_setting_changed_is_refused_or_runs(small_model
         ]
         arrays[name] = data.draw(st.sampled_from(changes))(arrays[name])
     else:
-        chosen = data.draw(st.sampled_from(header["stages"]))["settings"]
+        chosen = data.draw(st.sampled_from(header["stages"]))["inference"]
         chosen[data.draw(st.sampled_from(sorted(chosen)))] = data.draw(
             st.sampled_from([0, 1, 8, 24, -3, 2.5, None, "x", [3], []])
         )
@@ -96,9 +126,9 @@ def test_damaged_foreign_and_later_files_are_named(small_model, tmp_path):
     (tmp_path / "flipped").write_bytes(whole[:5000] + bytes([whole[5000] ^ 1]) + whole[5001:])
     np.savez(tmp_path / "other.npz", numbers=np.arange(3))
     np.savez(tmp_path / "pickled.npz", header=np.array([{}], object))
-    write_model_file(tmp_path / "later", {"version": 2}, {})
+    write_model_file(tmp_path / "later", {"version": 3}, {})
     causes = {"cut": "damaged", "flipped": "damaged", "other.npz": "not a gpuforest model", "pickled.npz": "damaged"}
-    for name, cause in (causes | {"later": "version 2", "missing": "no model file", ".": "directory"}).items():
+    for name, cause in (causes | {"later": "version 3", "missing": "no model file", ".": "directory"}).items():
         with pytest.raises(ModelFileError, match=cause):
             gpuforest.load(tmp_path / name, "cpu")
 

@@ -1,19 +1,54 @@
 """The GlomFace stage: points reasoned out through the face's parts, so that covered ones follow the rest."""
 
+from dataclasses import dataclass
+
 from gpuforest.core.arrays import Array, as_complex
 from gpuforest.core.geometry import to_image
-from gpuforest.core.settings import GlomfaceSettings
 from gpuforest.nets.inference import Forward
 from gpuforest.nets.layers import InferenceLayers, Tensor
-from gpuforest.stages.base import CalibratedStage, FaceBatch, Mask
+from gpuforest.stages.base import CalibratedStage, DataSize, FaceBatch, Mask
 from gpuforest.stages.glomface.network import TRUNK_STRIDE, Network, glomface_crop
+from gpuforest.stages.glomface.settings import GlomfaceInference, GlomfaceSettings
 
 AGREEMENT = 0.05  # In face units.
 
 
-class Glomface(CalibratedStage):
+@dataclass(frozen=True)
+class GlomfaceExtras:
+    """What later stages may read.
+
+    visibility: (F, L) log-odds. mask: log-odds, or from a standalone network its finished mask.
+    start, end: (F, L) complex64 points in the image, before GlomFace and as it found them. steps: (F, 1) face sizes.
+    """
+
+    visibility: Array
+    mask: Mask | None
+    start: Array
+    end: Array
+    steps: Array
+
+    @property
+    def movement(self) -> Array:
+        """(F, L) how far each point moved, in face units."""
+        return abs((self.end - self.start) / self.steps)
+
+
+class Glomface(CalibratedStage[GlomfaceInference]):
     kind = "glomface"
-    settings_type = GlomfaceSettings
+    inference_type, settings_type = GlomfaceInference, GlomfaceSettings
+    adjustable = ("blend",)
+
+    @classmethod
+    def gives(cls, settings: GlomfaceInference) -> tuple[str, ...]:
+        return ("points", "mask", "visibility") if settings.standalone else ("points",)
+
+    @classmethod
+    def mask_size(cls, settings: GlomfaceInference) -> int:
+        return settings.size if settings.standalone else 0
+
+    @classmethod
+    def training_bytes(cls, settings: GlomfaceSettings, data: DataSize) -> float:
+        return settings.batch * (600 * settings.size**2 if settings.trunk else data.points << 22)
 
     def prepare(self) -> None:
         settings, upload = self.settings, self.backend.upload
@@ -29,9 +64,9 @@ class Glomface(CalibratedStage):
 
         def forward(crops: Tensor) -> list[Tensor]:
             outputs = network.from_pixels(ops.pixels(crops))
-            results = [outputs.shapes[-1], outputs.visibility]
+            results = [outputs.shapes[-1], outputs.visibility, ops.sigmoid(outputs.visibility)]
             if self.settings.standalone:
-                return [*results, ops.probability_bytes(outputs.mask), ops.sigmoid(outputs.visibility), outputs.fit]
+                return [*results, ops.probability_bytes(outputs.mask), outputs.fit]
             return [*results, outputs.mask] if self.settings.trunk else results
 
         return forward
@@ -41,18 +76,19 @@ class Glomface(CalibratedStage):
         return self.backend.crop(faces.views, faces.similarities @ self.crop_matrix, size, size, 3)
 
     def apply(self, faces: FaceBatch) -> None:
-        xp, similarities = self.xp, faces.similarities
-        shape, faces.trunk_visibility, *more = self.forward(self.crops(faces))
+        similarities, mask = faces.similarities, None
+        shape, logits, visibility, *more = self.forward(self.crops(faces))
+        if self.settings.standalone:
+            faces.mask = mask = Mask(more[0], similarities @ self.crop_matrix)
+            faces.visibility, faces.fit_logits = visibility, more[1]
+        else:
+            mask = Mask(more[0], similarities @ self.cell_matrix) if self.settings.trunk else None
+            faces.rough_scores = visibility.mean(axis=1)
         points = to_image(similarities, as_complex(shape))
-        moved = points - (to_image(similarities, self.mean_on_device) if faces.points is None else faces.points)
-        faces.movement = xp.abs(moved / similarities[:, :1])
+        start = to_image(similarities, self.mean_on_device) if faces.points is None else faces.points
+        faces.offer(extras := GlomfaceExtras(logits, mask, start, points, similarities[:, :1]))
         if faces.points is not None:
             # The stage before reads finer edges, and errs in other ways. Far apart, it is the one that has failed.
-            apart = faces.movement.mean(axis=1, keepdims=True) / AGREEMENT
-            points -= moved * (self.settings.blend / (1 + apart * apart))
-        if self.settings.standalone:
-            mask, faces.visibility, faces.fit_logits = more
-            faces.mask = Mask(mask, similarities @ self.crop_matrix)
-        elif self.settings.trunk:
-            faces.trunk_mask = Mask(more[0], similarities @ self.cell_matrix)
+            apart = extras.movement.mean(axis=1, keepdims=True) / AGREEMENT
+            points = points - (points - start) * (self.settings.blend / (1 + apart * apart))
         self.move(faces, points)

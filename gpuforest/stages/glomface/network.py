@@ -13,11 +13,10 @@ from gpuforest.backend import Window
 from gpuforest.core.arrays import as_pairs
 from gpuforest.core.geometry import Crop, square_grid
 from gpuforest.core.schemes import Scheme
-from gpuforest.core.settings import GlomfaceSettings
 from gpuforest.nets.layers import HALVE, POINTWISE, SAME, STEM, Layers, Tensor, centred
 from gpuforest.stages.glomface.hierarchy import POINT, part_levels
+from gpuforest.stages.glomface.settings import GlomfaceInference
 
-LIFT = 0.1
 TRUNK_STRIDE = 4
 PATCH_FILTERS = (7, 5, 3)
 SHAPE_GAIN = 8.0  # Brings a point's distance from the mean shape to about 1.
@@ -39,12 +38,12 @@ class Outputs:
     fit: Tensor
 
 
-def glomface_crop(settings: GlomfaceSettings) -> Crop:
+def glomface_crop(settings: GlomfaceInference) -> Crop:
     return Crop(settings.size, settings.face_size, settings.lift)
 
 
 class Network:
-    def __init__(self, settings: GlomfaceSettings, scheme: Scheme, mean_shape: np.ndarray, ops: Layers) -> None:
+    def __init__(self, settings: GlomfaceInference, scheme: Scheme, mean_shape: np.ndarray, ops: Layers) -> None:
         self.settings, self.ops, self.xp = settings, ops, ops.xp
         self.crop = glomface_crop(settings)
         self.mean_shape = ops.constant(as_pairs(mean_shape))
