@@ -20,7 +20,6 @@ from gpuforest.detect import bundled_detector
 from gpuforest.io import inputs
 from gpuforest.io.inputs import Images, checked_boxes
 from gpuforest.stages import FaceBatch, Stage, order_fault
-from gpuforest.stages.base import sigmoid
 from gpuforest.stages.files import BUNDLED, PRETRAINED, blaming, read_stages, write_stages
 from gpuforest.streaming.stream import stream
 from gpuforest.video.tracking import Tracker
@@ -178,17 +177,17 @@ class Model:
 
     def _result(self, faces: FaceBatch, image_index: Array, sizes: Array, boxes: Array) -> Faces:
         xp, points = self.backend.xp, as_pairs(present(faces.points))
-        scores = present(faces.rough_scores) if faces.fit_logits is None else sigmoid(faces.fit_logits, xp).prod(axis=1)
+        scores = faces.rough_scores if faces.fit_logits is None else self.backend.sigmoid(faces.fit_logits).prod(axis=1)
         boxes = similarity_boxes(faces.similarities, xp) if boxes is None else boxes
         if faces.mask is None:
-            return Faces(self.scheme, image_index, sizes, boxes, scores, points)
+            return Faces(self.scheme, image_index, sizes, boxes, present(scores), points)
         inside = (points >= -0.5) & (points <= sizes[:, None, ::-1].astype(np.float32) - 0.5)
         visibility = present(faces.visibility) * (inside[..., 0] & inside[..., 1])
         masks = faces.mask.values
         if masks.dtype != np.uint8:
-            masks = (xp.fmax(masks, 0) * 255 + 0.5).astype(np.uint8)
+            masks = self.backend.to_bytes(masks)
         matrices = affine_matrices(faces.mask.transforms, xp)
-        return Faces(self.scheme, image_index, sizes, boxes, scores, points, visibility, masks, matrices)
+        return Faces(self.scheme, image_index, sizes, boxes, present(scores), points, visibility, masks, matrices)
 
     def _no_faces(self, xp: Any) -> Faces:
         count = len(self.scheme)

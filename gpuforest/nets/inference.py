@@ -20,11 +20,14 @@ Forward: TypeAlias = Callable[..., Sequence[Any]]
 Builder: TypeAlias = Callable[[InferenceLayers], Forward]
 
 
-def load_network(backend: Backend, stored: Mapping[str, np.ndarray], build: Builder) -> Forward:
-    """The forward pass that `build` makes: as a graph on the CPU, and on arrays elsewhere."""
+def load_network(backend: Backend, stored: Mapping[str, np.ndarray], build: Builder, half: bool = False) -> Forward:
+    """The forward pass that `build` makes: as a graph on the CPU, and on arrays elsewhere.
+
+    half: lets a GPU multiply in float16.
+    """
     if isinstance(backend, CpuBackend):
         return GraphNetwork(stored, build)
-    return build(ArrayLayers.from_stored(backend, stored))
+    return build(ArrayLayers.from_stored(backend, stored, half))
 
 
 def load_exact_network(backend: Backend, stored: Mapping[str, np.ndarray], build: Builder) -> Forward:

@@ -141,7 +141,7 @@ class Stage(ABC, Generic[Inference]):
         return {name: self.backend.upload(array) for name, array in dequantise(self.arrays).items()}
 
     def network(self, build: Builder) -> Forward:
-        return load_network(self.backend, self.arrays, build)
+        return load_network(self.backend, self.arrays, build, half=True)
 
     def checked(
         self, name: str, dtype: type, shape: tuple[int | None, ...], limits: tuple[float, float] | None = None
@@ -184,7 +184,3 @@ class CalibratedStage(Stage[Inference]):
 def soft_logits(probabilities: Array, xp: Any) -> Array:
     """Log-odds that stay finite at 0 and 1."""
     return xp.log((probabilities + 0.01) / (1.01 - probabilities))
-
-
-def sigmoid(logits: Array, xp: Any) -> Array:
-    return 0.5 + 0.5 * xp.tanh(0.5 * logits)

@@ -11,7 +11,7 @@ from gpuforest.backend import Views
 from gpuforest.core.arrays import Array, to_host
 from gpuforest.core.geometry import to_face
 from gpuforest.stages.align import Align, AlignSettings, Reader, Reading, fit_network, round_network
-from gpuforest.stages.base import FaceBatch, sigmoid
+from gpuforest.stages.base import FaceBatch
 from gpuforest.training.augmentation import compose, jitter
 from gpuforest.training.corpus import TrainingSample
 from gpuforest.training.descent import Learner, descend
@@ -174,7 +174,7 @@ class Trainer:
 
         def gradient_of(batch: Array) -> Array:
             logits = fit_network(learner, self.settings, Reading(learner.centred(features[batch]), shapes[batch]))
-            return (sigmoid(logits, self.xp) - targets[batch]) * weights[batch]
+            return (job.backend.sigmoid(logits) - targets[batch]) * weights[batch]
 
         return descend(learner, gradient_of, len(targets), self.settings.epochs / 2, BATCH // 2, "Scores", decay=0.5)
 
@@ -190,7 +190,7 @@ class Trainer:
             if is_round:
                 errors = np.abs(self._fitted(checks.views, checks.boxes, number + 1) - checks.points)
                 error = np.average(errors / np.abs(checks.similarities[:, :1]), weights=checks.label_weights)
-                logger.info("Align round %d: validation error %.2f%% of the face", number + 1, 100 * error)
+                logger.info("Align round %d: %s error %.2f%% of the face", number + 1, job.checking_name, 100 * error)
         return self.arrays
 
 

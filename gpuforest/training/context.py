@@ -3,7 +3,6 @@
 import numpy as np
 
 from gpuforest.core.arrays import Array
-from gpuforest.stages.base import sigmoid
 from gpuforest.stages.context import ContextFeatures, ContextSettings, context_network, forest_logits, to_blocks
 from gpuforest.training.descent import descend
 from gpuforest.training.job import Arrays, Job
@@ -43,7 +42,7 @@ def train_context(job: Job, settings: ContextSettings) -> Arrays:
     def gradient_of(rows: Array) -> Array:
         inputs = features[rows]
         logits = forest_logits(inputs) + context_network(learner, settings, learner.centred(inputs))
-        return (255 * sigmoid(logits, xp) - masks[rows]) * label_weights[rows]
+        return (255 * job.backend.sigmoid(logits) - masks[rows]) * label_weights[rows]
 
     weights = descend(learner, gradient_of, count, settings.epochs, BATCH, "Context")
     return weights | {"size": np.array(size, np.int32)}

@@ -7,7 +7,6 @@ import numpy as np
 from gpuforest.core.arrays import Array, to_host
 from gpuforest.nets.array_layers import ArrayLayers
 from gpuforest.nets.weights import SCALE
-from gpuforest.stages.base import sigmoid
 from gpuforest.stages.visibility import (
     VisibilityFeatures,
     VisibilitySettings,
@@ -65,18 +64,18 @@ def platt(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     inputs, unchanged = np.c_[logits, np.ones(len(logits))], np.array([1.0, 0.0])
     fit, pull = unchanged.copy(), 20.0
     for _ in range(50):
-        probabilities = sigmoid(inputs @ fit, np)
+        probabilities = (1 + np.tanh(inputs @ fit / 2)) / 2
         curvature = inputs.T * np.maximum(probabilities * (1 - probabilities), 0.02) @ inputs + pull * np.eye(2)
         fit -= np.linalg.solve(curvature, inputs.T @ (probabilities - labels) + pull * (fit - unchanged))
     return fit.astype(np.float32)
 
 
 def _train_visibility(job: Job, settings: VisibilitySettings, seen: Observed) -> Arrays:
-    xp, upload, learner = job.backend.xp, job.backend.upload, job.learner("visibility")
+    upload, learner = job.backend.upload, job.learner("visibility")
     features, labels = upload(seen.features), upload(seen.labels[..., None].astype(np.float32))
 
     def gradient_of(rows: Array) -> Array:
-        return (sigmoid(visibility_network(learner, features[rows]), xp) - labels[rows]) * (labels[rows] >= 0)
+        return (job.backend.sigmoid(visibility_network(learner, features[rows])) - labels[rows]) * (labels[rows] >= 0)
 
     arrays = descend(learner, gradient_of, len(features), settings.epochs, BATCH, "Visibility", rate=0.01, decay=0.01)
     # The earlier stages are surer of the faces that they were trained on, so calibration needs others.
@@ -97,7 +96,7 @@ def _train_visibility(job: Job, settings: VisibilitySettings, seen: Observed) ->
 
 
 def _train_scores(job: Job, settings: VisibilitySettings, seen: Observed) -> Arrays:
-    xp, upload, learner = job.backend.xp, job.backend.upload, job.learner("score")
+    upload, learner = job.backend.upload, job.learner("score")
     other_features, other_earlier = _observe_non_faces(job, len(seen.fits) // 4 + 1)
     features, earlier = upload(np.r_[seen.features, other_features]), upload(np.r_[seen.earlier, other_earlier])
     targets, weights = np.zeros((2, len(features), 2), np.float32)
@@ -110,7 +109,7 @@ def _train_scores(job: Job, settings: VisibilitySettings, seen: Observed) -> Arr
 
     def gradient_of(rows: Array) -> Array:
         logits = earlier[rows] + score_network(learner, features[rows], earlier[rows])
-        return (sigmoid(logits, xp) - targets[rows]) * weights[rows]
+        return (job.backend.sigmoid(logits) - targets[rows]) * weights[rows]
 
     return descend(learner, gradient_of, len(features), settings.epochs / 2, BATCH, "Scores", decay=0.5)
 

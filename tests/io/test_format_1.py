@@ -53,7 +53,5 @@ def test_a_run_can_go_on_from_it(preset):
 
 
 def test_none_needs_pytorch():
-    script = (
-        "import sys, gpuforest; sys.modules['torch'] = None; [gpuforest.load(p, 'cpu') for p in sys.argv[1:]]"
-    )
+    script = "import sys, gpuforest; sys.modules['torch'] = None; [gpuforest.load(p, 'cpu') for p in sys.argv[1:]]"
     subprocess.run([sys.executable, "-c", script, *(FOLDER / f"{preset}.npz" for preset in PRESETS)], check=True)

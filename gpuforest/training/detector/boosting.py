@@ -15,7 +15,6 @@ from gpuforest.detect.cascade import FACE, LEAVES, PLANES, REACH, SCORE_UNIT, Ca
 from gpuforest.detect.pyramid import LEVELS_PER_OCTAVE, Pyramid
 from gpuforest.forest.flat import read_offsets
 from gpuforest.forest.scoring import best_splits
-from gpuforest.stages.base import sigmoid
 from gpuforest.training.augmentation import compose
 from gpuforest.training.detector.pictures import Portraits, Scenes
 from gpuforest.training.job import Arrays, Job, spans
@@ -90,9 +89,9 @@ class Booster:
 
     def _balance(self) -> tuple[Array, Array]:
         """Shift all scores, which costs the cascade nothing. Gives the loss's slopes and curvatures."""
-        probabilities = sigmoid(self.scores, self.xp)
+        probabilities = self.backend.sigmoid(self.scores)
         self.scores += (self.labels - probabilities).sum() / ((probabilities * (1 - probabilities)).sum() + 1)
-        probabilities = sigmoid(self.scores, self.xp)
+        probabilities = self.backend.sigmoid(self.scores)
         return self.labels - probabilities, probabilities * (1 - probabilities)
 
     def tree(self) -> Arrays:

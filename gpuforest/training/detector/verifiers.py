@@ -11,7 +11,6 @@ from gpuforest.core.progress import progress
 from gpuforest.detect.candidates import Candidates
 from gpuforest.detect.pyramid import Pyramid
 from gpuforest.detect.verifiers import MOVE_UNIT, Architecture, crop_features, verifier_network
-from gpuforest.stages.base import sigmoid
 from gpuforest.training.augmentation import compose, jitter
 from gpuforest.training.descent import Learner
 from gpuforest.training.detector.pictures import Portraits
@@ -71,7 +70,7 @@ def train_verifier(
         moves = (portraits.similarities[batch[0].image_index] - similarities[0]) / (similarities[0][:, :1] * MOVE_UNIT)
         misses = outputs[: faces.share, 1:] - upload(as_pairs(moves).reshape(-1, 4))
         gradient = xp.zeros_like(outputs)
-        gradient[:, 0] = sigmoid(outputs[:, 0], xp) - labels
+        gradient[:, 0] = job.backend.sigmoid(outputs[:, 0]) - labels
         gradient[: faces.share, 1:] = MOVE_WEIGHT * misses / xp.sqrt(misses * misses + 0.1)
         learner.backward(gradient)
         learner.update(step, steps, RATE, DECAY)
