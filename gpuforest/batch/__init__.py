@@ -1,1 +1,1 @@
-"""Runs of any size: streaming in Python, and resumable jobs on threads or a Dask cluster."""
+"""Resumable jobs of any size, on threads or a Dask cluster."""

@@ -13,10 +13,10 @@ from typing import Any
 
 from gpuforest import __version__
 from gpuforest.backend import get_backend
+from gpuforest.batch.engine import work_on
+from gpuforest.batch.folder import DRAFTS
 from gpuforest.batch.inputs import Input
-from gpuforest.batch.job import Done, Job, ModelFacts
-from gpuforest.batch.output import SCRATCH
-from gpuforest.batch.work import work_on
+from gpuforest.batch.job import Job, ModelFacts, Result
 from gpuforest.core.errors import GpuforestError, InputError
 from gpuforest.core.threads import in_order
 from gpuforest.model import Model, load
@@ -46,7 +46,7 @@ class Cluster:
         facts = client.submit(_facts, self._model, device, pure=False).result()
         self.facts: ModelFacts = replace(facts, device=f"{len(client.nthreads())} Dask workers ({facts.device})")
 
-    def run(self, job: Job, chunks: Iterable[list[Input]]) -> Generator[Done, None, None]:
+    def run(self, job: Job, chunks: Iterable[list[Input]]) -> Generator[list[Result], None, None]:
         expected = (__version__, self.facts.fingerprint)
 
         def submit(chunk: list[Input]) -> Any:
@@ -72,13 +72,13 @@ class _Task:
             chunk,
         )
 
-    def __call__(self) -> Done:
+    def __call__(self) -> list[Result]:
         with _loading:
             model = _load_once(self._model, self._device, self._expected[1])
         if (__version__, model.fingerprint) != self._expected:
             raise InputError(f"a worker has another version of gpuforest, or of the model {self._model}")
-        if not (folder := self._job.base / self._job.output).joinpath(SCRATCH).is_dir():
-            raise InputError(f"a worker cannot see {folder}; the cluster needs a shared file system")
+        if not (self._job.folder / DRAFTS).is_dir():
+            raise InputError(f"a worker cannot see {self._job.folder}; the cluster needs a shared file system")
         return work_on(model, self._job, self._chunk)
 
 

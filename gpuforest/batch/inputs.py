@@ -3,15 +3,17 @@
 # pathlib would take several times as long for each of millions of files.
 # ruff: noqa: PTH110, PTH116, PTH118, PTH121, PTH122, PTH208
 
+import hashlib
 import io
 import os
 import stat
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
-from gpuforest.batch.output import products_in
+from gpuforest.batch.folder import products_in
 from gpuforest.core.errors import InputError
 from gpuforest.io.boxes import GivenBoxes
 from gpuforest.io.images import image_suffixes
@@ -24,15 +26,28 @@ VIDEO_SUFFIXES = frozenset(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Input:
-    """One photo or video. `source` is its path as the user wrote it, and `error` why it is unusable."""
+class Stamp(NamedTuple):
+    """While this stays the same, so do a file's contents. `changed` tells it from a file renamed to its name."""
 
-    source: str
     size: int = 0
     modified: int = 0
+    changed: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    """One photo or video. `source` is its path as the user wrote it, and `error` why it is unusable.
+
+    index: its place in the job. occurrence: how often the same source came before it.
+    recipe: a digest of all that shapes its results, besides its own contents.
+    """
+
+    source: str
+    stamp: Stamp = field(default_factory=Stamp)
     error: str | None = None
     index: int = 0
+    occurrence: int = 0
+    recipe: str = ""
     boxes: GivenBoxes | None = None
 
     @property
@@ -86,7 +101,7 @@ class Inputs:
                 wanted = True
                 names = sorted(os.listdir(source))
             elif wanted and stat.S_ISREG(status.st_mode):
-                yield Input(source, status.st_size, status.st_mtime_ns)
+                yield Input(source, Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns))
                 return
             elif parents:
                 self.passed_over += 1
@@ -107,6 +122,18 @@ class Inputs:
                 self.passed_over += 1
             else:
                 yield from self._named(name if source == "." else os.path.join(source, name), (*parents, identity))
+
+
+def content_digest(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def short_digest(*values: object) -> str:
+    return hashlib.sha256(ascii(values).encode()).hexdigest()[:16]
 
 
 def _suffix(name: str) -> str:

@@ -1,16 +1,16 @@
-"""What a run of `gpuforest predict` is to do, and what passes between it and its workers."""
+"""What a job is to do, and what passes between it and its workers."""
 
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass, field
+from operator import add
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import NamedTuple, Protocol
 
+from gpuforest.batch.files import OwnFile
 from gpuforest.batch.inputs import Input
-from gpuforest.batch.output import Tally
+from gpuforest.batch.picture import Product
 from gpuforest.core.schemes import Scheme
-
-if TYPE_CHECKING:
-    from gpuforest.model import Model
+from gpuforest.model import Model
 
 
 @dataclass(frozen=True)
@@ -20,13 +20,16 @@ class Job:
     output: Path
     boxes: Path | None = None
     cropped: bool = False
-    masks: bool = False
-    overlays: bool = False
+    products: tuple[Product, ...] = ()
     formats: tuple[str, ...] = ()
     min_size: int = 32
     detect_every: int = 10
     smooth: bool = True
     base: Path = field(default_factory=Path.cwd)
+
+    @property
+    def folder(self) -> Path:
+        return self.base / self.output
 
 
 @dataclass(frozen=True)
@@ -40,18 +43,35 @@ class ModelFacts:
     device: str
 
     @classmethod
-    def of(cls, model: "Model") -> "ModelFacts":
+    def of(cls, model: Model) -> "ModelFacts":
         return cls(model.fingerprint, model.scheme, model.has_masks, model.batch_size, model.backend.describe())
 
 
-@dataclass(frozen=True)
-class Done:
-    """A finished chunk. A video's `lines` can outgrow memory, so they come as a scratch file."""
+class Tally(NamedTuple):
+    inputs: int = 0
+    images: int = 0
+    frames: int = 0
+    faces: int = 0
+    failures: int = 0
 
-    digest: str
+    def plus(self, other: Iterable[int]) -> "Tally":
+        return Tally(*map(add, self, other))
+
+
+@dataclass(frozen=True)
+class Result:
+    """All that came of one input. Its files are drafts, and so are a video's `lines`, which can outgrow memory.
+
+    digest: of the input's contents. checkpoints: the name of the folder that holds a video's.
+    """
+
+    item: Input
     lines: bytes | Path
     tally: Tally
-    errors: list[str]
+    files: list[OwnFile] = field(default_factory=list)
+    digest: str = ""
+    error: str | None = None
+    checkpoints: str | None = None
 
 
 class Engine(Protocol):
@@ -60,5 +80,5 @@ class Engine(Protocol):
     @property
     def facts(self) -> ModelFacts: ...
 
-    def run(self, job: Job, chunks: Iterable[list[Input]]) -> Generator[Done, None, None]:
-        """Each chunk's result, in order."""
+    def run(self, job: Job, chunks: Iterable[list[Input]]) -> Generator[list[Result], None, None]:
+        """Each chunk's results, in order."""

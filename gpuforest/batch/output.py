@@ -1,200 +1,131 @@
-"""The output folder: whose files it holds, and how far the run has got.
+"""Keeping the output folder a true view of the ledger.
 
-Before a chunk's lines go into faces.jsonl, the journal gets an entry with their length and checksum,
-and a digest of their inputs. However a run ends, the next one can then tell whole chunks from a cut
-one, and its own bytes from anyone else's.
+A run first withdraws all that no longer holds, and only then adds. A file leaves its place before the
+ledger forgets it, and takes its place after the ledger lists it. So wherever a run stops, what the
+folder holds is right, and the next run knows every file of ours.
 """
 
-import io
-import json
 import os
 import shutil
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import astuple, dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
-import filelock
-
+from gpuforest.batch.exports import Exports
+from gpuforest.batch.files import BLOCK, Files
+from gpuforest.batch.folder import CHECKPOINTS, LEDGER, RESULTS, claim
+from gpuforest.batch.inputs import Input
+from gpuforest.batch.job import Job, Result
+from gpuforest.batch.ledger import Ledger, open_ledger
+from gpuforest.batch.survey import Survey, survey
 from gpuforest.core.errors import InputError
 from gpuforest.core.schemes import Scheme
-from gpuforest.io.atomic import atomic_write
-from gpuforest.io.results import Export
-from gpuforest.io.text import read_json
-
-RESULTS, MASKS, OVERLAYS = "faces.jsonl", "masks", "overlays"
-_STATE = ".gpuforest"
-SCRATCH = Path(_STATE, "scratch")
-_MANIFEST, _JOURNAL, _LOCK = (Path(_STATE, name) for name in ("run.json", "journal", "lock"))
-_BLOCK = 1 << 20
-
-
-@dataclass
-class Tally:
-    inputs: int = 0
-    images: int = 0
-    frames: int = 0
-    faces: int = 0
-    failures: int = 0
-
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(*map(sum, zip(astuple(self), astuple(other), strict=True)))
-
-
-def products_in(folder: Path) -> set[str]:
-    """The names in `folder` that a run wrote, and that are therefore never inputs."""
-    if not os.path.isdir(folder / _STATE):  # noqa: PTH112 (it must not raise in a folder that we cannot enter)
-        return set()
-    return {_STATE, *_read_manifest(folder).get("products", ())}
-
-
-def _read_manifest(folder: Path) -> dict[str, Any]:
-    return read_json(folder / _MANIFEST) if (folder / _MANIFEST).exists() else {}
+from gpuforest.io.atomic import naming_failures
+from gpuforest.io.results import EXPORTS
+from gpuforest.io.results.names import output_stem
 
 
 @contextmanager
-def open_output(folder: Path, settings: dict[str, Any], products: list[str]) -> Iterator["Output"]:
-    """Claim `products` in `folder` for a run with these settings, or say why it cannot be done."""
-    _check_claim(folder, settings, products)
-    with ExitStack() as stack:
-        try:
-            (folder / _STATE).mkdir(parents=True, exist_ok=True)
-            stack.enter_context(filelock.FileLock(folder / _LOCK, timeout=0))
-        except filelock.Timeout:
-            raise InputError(f"another run is writing to {folder}") from None
-        except (FileExistsError, NotADirectoryError, PermissionError) as error:
-            raise InputError(f"cannot write to the folder {folder}: {error.strerror}") from None
-        manifest = _check_claim(folder, settings, products)  # Again, now that no one else can change it.
-        _write_manifest(folder, manifest)
-        shutil.rmtree(folder / SCRATCH, ignore_errors=True)
-        (folder / SCRATCH).mkdir(exist_ok=True)
-        stack.callback(shutil.rmtree, folder / SCRATCH, ignore_errors=True)
-        results, journal = (stack.enter_context((folder / name).open("a+b")) for name in (RESULTS, _JOURNAL))
-        yield Output(folder, manifest, results, journal)
-
-
-def _check_claim(folder: Path, settings: dict[str, Any], products: list[str]) -> dict[str, Any]:
-    manifest = _read_manifest(folder)
-    if not any(_holds_something(folder / name) for name in manifest.get("products", ())):
-        kept = [name for name in manifest.get("products", ()) if (folder / name).exists()]
-        manifest = {"settings": settings, "products": kept, "exported": {}}
-    if changed := [name for name, value in settings.items() if manifest["settings"].get(name) != value]:
-        raise InputError(
-            f"{folder} holds results made with other settings ({', '.join(changed)}); "
-            "repeat those to resume, or choose another output folder"
-        )
-    for name in products:
-        if name not in manifest["products"]:
-            if os.path.lexists(folder / name):
-                raise InputError(f"{folder / name} exists, and this run did not write it; choose another output folder")
-            manifest["products"].append(name)
-    return manifest
-
-
-def _holds_something(path: Path) -> bool:
-    return path.is_dir() or (path.exists() and path.stat().st_size > 0)
-
-
-def _write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
-    with atomic_write(folder / _MANIFEST) as file:
-        file.write(json.dumps(manifest, indent=1).encode())
+def open_output(job: Job, settings: dict[str, Any], inputs: Iterable[Input]) -> Iterator["Output"]:
+    """The job's folder, rid of all that is not true of `inputs`."""
+    folders = [folder for product in job.products for folder in product.folders]
+    names = [RESULTS, *folders, *(EXPORTS[format].name for format in job.formats)]
+    output, is_rerun = None, (job.output / RESULTS).exists()
+    try:
+        with claim(job.output, settings, names), open_ledger(job.output / LEDGER) as ledger:
+            output = Output(job, ledger, inputs)
+            yield output
+    except OSError as error:
+        if output or not is_rerun:
+            raise
+        # The exit status of an OSError promises that nothing stale is left.
+        raise InputError(f"{job.output} could not be brought up to date: {error}") from error
 
 
 class Output:
-    def __init__(self, folder: Path, manifest: dict[str, Any], results: BinaryIO, journal: BinaryIO) -> None:
-        self._folder, self._manifest, self._results, self._journal = folder, manifest, results, journal
-        self._whole: tuple[int, int] | None = None
-        """The lengths of the results and the journal without their cut chunk, until it is dropped."""
-        self._doubtful = 0
-        self._sealed = False
+    """`add` the results of the inputs that are `missing`, in order, and then `finish`.
 
-    def resume(self, digest_of_next: Callable[[int], str]) -> Tally:
-        """Check the whole chunks of earlier runs, and give their tally.
+    count: the number of inputs. kept: the tally of the earlier results that still hold.
+    """
 
-        digest_of_next: takes the next so many inputs, and gives their digest.
-        """
-        size = self._results.seek(0, os.SEEK_END)
-        self._results.seek(0)
-        self._journal.seek(0)
-        tally, kept, journal_kept, ours = Tally(), 0, 0, 0
-        for line in self._journal:
-            if not line.endswith(b"\n"):
-                break
-            digest, length, checksum, inputs, *counts = json.loads(line)
-            ours += length
-            if ours > size:
-                # A later entry shows that this chunk was once whole, so no crash of ours cut it.
-                self._doubtful = size - kept if self._journal.read(1) else 0
-                break
-            if _checksum(self._results, length) != checksum:
-                raise self._edited()
-            if inputs and digest_of_next(inputs) != digest:
-                raise InputError(
-                    f"{self._folder} holds results for other inputs: among numbers {tally.inputs} to "
-                    f"{tally.inputs + inputs - 1}, files were added, changed or removed; "
-                    "choose another output folder"
-                )
-            tally, kept, journal_kept = tally + Tally(inputs, *counts), ours, journal_kept + len(line)
-            self._sealed = not inputs
-        if size > ours:
-            raise self._edited()
-        self._whole = (kept, journal_kept)
-        return tally
+    def __init__(self, job: Job, ledger: Ledger, inputs: Iterable[Input]) -> None:
+        self._job, self._ledger, self._files = job, ledger, Files(job.output)
+        self._exports = Exports(job, ledger, self._files)
+        self._listed = 0
+        """How many inputs have their lines in faces.jsonl."""
+        self._unfinished_videos: set[str] = set()
+        self._place_drafts()
+        self.count = ledger.set_inputs(inputs)
+        self._exports.check()
+        found = survey(job, ledger, self._files)
+        self.kept = found.kept
+        self._exports.withdraw(everything=bool(found.stale or found.moved or found.kept.inputs < self.count))
+        self._withdraw(found)
+        self._place_drafts()
 
-    def append(self, digest: str, lines: BinaryIO, tally: Tally) -> None:
-        self._drop_cut_chunk(lines)
-        length = lines.seek(0, os.SEEK_END)
-        lines.seek(0)
-        entry = [digest, length, _checksum(lines, length), *astuple(tally)]
-        self._journal.write(json.dumps(entry).encode() + b"\n")
-        self._journal.flush()
-        lines.seek(0)
-        shutil.copyfileobj(lines, self._results, _BLOCK)
-        self._results.flush()
-        self._sealed = not tally.inputs
+    def missing(self) -> Iterator[Input]:
+        return self._ledger.inputs_without_entry()
 
-    def finish(self) -> None:
-        """End the journal with an empty entry, which shows that the last chunk was written whole."""
-        self._drop_cut_chunk(io.BytesIO())
-        if not self._sealed:
-            self.append("", io.BytesIO(), Tally())
-        for file in (self._journal, self._results):
-            os.fsync(file.fileno())
+    def add(self, results: list[Result]) -> None:
+        for result in results:
+            self._ledger.add(result, _blocks(result.lines))
+        self._ledger.commit()
+        for result in results:
+            self._files.place(result.files, output_stem(result.item.index, result.item.source))
+            if result.checkpoints and result.error:
+                self._unfinished_videos.add(result.checkpoints)
+            elif result.checkpoints:
+                shutil.rmtree(self._job.output / CHECKPOINTS / result.checkpoints)
+        self._append_lines(results[-1].item.index)
 
-    def _drop_cut_chunk(self, lines: BinaryIO) -> None:
-        """Make way for `lines`. Doubtful bytes go only if `lines` starts with the same ones."""
-        if self._whole is None:
-            return
-        self._results.seek(self._whole[0])
-        if _checksum(self._results, self._doubtful) != _checksum(lines, self._doubtful):
-            raise self._edited()
-        for file, length in zip((self._results, self._journal), self._whole, strict=True):
-            if file.seek(0, os.SEEK_END) > length:
-                file.truncate(length)
-                file.seek(length)
-        self._whole = None
+    def finish(self, scheme: Scheme) -> None:
+        self._append_lines(float("inf"))
+        self._exports.write(scheme)
+        self._files.discard_drafts()
+        for folder in (self._job.output / CHECKPOINTS).glob("*"):
+            if folder.name not in self._unfinished_videos:
+                shutil.rmtree(folder)
 
-    def export(self, export: Export, scheme: Scheme) -> None:
-        """Write another format, unless it was already made from these very results."""
-        name = export.name
-        for draft in self._folder.glob(f".{name}.*.part"):  # Left by a run that was killed.
-            draft.unlink()
-        size = (self._folder / RESULTS).stat().st_size
-        if self._manifest["exported"].get(name) != size or not (self._folder / name).exists():
-            self._manifest["exported"].pop(name, None)
-            _write_manifest(self._folder, self._manifest)
-            export.write(self._folder / RESULTS, scheme, self._folder / name)
-            self._manifest["exported"][name] = size
-            _write_manifest(self._folder, self._manifest)
+    def _withdraw(self, found: Survey) -> None:
+        path, self._listed = self._job.output / RESULTS, found.sound_inputs
+        if path.exists() and path.stat().st_size > found.sound_bytes:
+            with naming_failures(path), path.open("r+b") as file:
+                file.truncate(found.sound_bytes)
+                os.fsync(file.fileno())
+        folders = set()
+        for id in (*found.stale, *found.moved):
+            entry = self._ledger.entry(id)
+            self._files.withdraw(entry.files, entry.stem)
+            folders |= {file.folder for file in entry.files}
+            if id in found.moved:
+                self._ledger.move(id, found.moved[id])
+            else:
+                self._ledger.remove(id)
+        self._files.remove_if_empty(folders - self._exports.names)
+        self._ledger.commit()
 
-    def _edited(self) -> InputError:
-        return InputError(f"{self._folder / RESULTS} was changed after it was written; choose another output folder")
+    def _place_drafts(self) -> None:
+        """Put the drafts that the ledger lists in their places, and discard the rest."""
+        if waiting := self._files.waiting():
+            for entry in self._ledger.entries():
+                if files := [file for file in entry.files if file.draft in waiting]:
+                    self._files.place(files, entry.stem)
+            self._files.discard_drafts()
+
+    def _append_lines(self, last: float) -> None:
+        path = self._job.output / RESULTS
+        with naming_failures(path), path.open("ab", BLOCK) as file:
+            for index, text in self._ledger.lines(self._listed, last):
+                file.write(text)
+                self._listed = index + 1
 
 
-def _checksum(file: BinaryIO, length: int) -> int:
-    checksum = 0
-    for start in range(0, length, _BLOCK):
-        checksum = zlib.crc32(file.read(min(_BLOCK, length - start)), checksum)
-    return checksum
+def _blocks(lines: bytes | Path) -> Iterator[bytes]:
+    if isinstance(lines, bytes):
+        yield lines
+        return
+    with lines.open("rb") as file:
+        while block := file.readlines(BLOCK):
+            yield b"".join(block)
+    lines.unlink()

@@ -1,26 +1,22 @@
-"""A whole job: find the inputs, resume, write each chunk's lines in order, and export."""
+"""A whole job: find the inputs, keep the results that still hold, and work on the rest."""
 
-import hashlib
-import io
 import logging
 import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from gpuforest import __version__
-from gpuforest.batch.inputs import Input, Inputs
-from gpuforest.batch.job import Done, Engine, Job, ModelFacts
-from gpuforest.batch.output import MASKS, OVERLAYS, RESULTS, Output, Tally, open_output
-from gpuforest.batch.work import digest_of
+from gpuforest.batch.folder import RESULTS
+from gpuforest.batch.inputs import Input, Inputs, short_digest
+from gpuforest.batch.job import Engine, Job, ModelFacts, Result, Tally
+from gpuforest.batch.output import Output, open_output
 from gpuforest.core.errors import InputError
 from gpuforest.core.progress import progress
 from gpuforest.core.threads import chunked
 from gpuforest.io.boxes import BoxFile
-from gpuforest.io.results import EXPORTS
 from gpuforest.streaming import pipeline
 
 logger = logging.getLogger(__name__)
@@ -53,88 +49,65 @@ class Summary:
 
 
 class Plan:
-    """The inputs of a job, counted and paired with their boxes. A wrong call fails here, before any work."""
+    """The inputs of a job, paired with their boxes. A wrong call fails here, before any work."""
 
     def __init__(self, paths: Sequence[str], job: Job) -> None:
         self.job, self.inputs = job, Inputs(paths)
-        self.count, usable, first_error = 0, False, None
-        for item in self.inputs:
-            self.count += 1
-            usable |= item.error is None
-            first_error = first_error or item.error
-        if not usable:
+        if all(item.error for item in self.inputs):
+            first_error = next((item.error for item in self.inputs), None)
             passed_over = _counted(self.inputs.passed_over, "other file")
             raise InputError(first_error or f"no photos or videos in {', '.join(paths)} ({passed_over})")
         self._boxes = job.boxes and BoxFile(job.boxes, (item.source for item in self.inputs if not item.error))
 
-    def __iter__(self) -> Iterator[Input]:
-        for index, item in enumerate(self.inputs):
-            if not self._boxes or item.error:
-                yield replace(item, index=index)
-            elif boxes := self._boxes.find(item.source):
-                yield replace(item, index=index, boxes=boxes)
-            else:
-                yield replace(item, index=index, error=f"{item.source} is not among the images of {self.job.boxes}")
+    def numbered(self, settings: dict[str, Any]) -> Iterator[Input]:
+        """The inputs with their places and recipes. An input's own boxes are part of its recipe."""
+        recipe = short_digest(settings)
+        for index, item in enumerate(map(self.with_boxes, self.inputs)):
+            own = short_digest(recipe, item.boxes.size, item.boxes.frames) if item.boxes else recipe
+            yield Input(item.source, item.stamp, item.error, index, recipe=own)
+
+    def with_boxes(self, item: Input) -> Input:
+        if not self._boxes or item.error:
+            return item
+        if boxes := self._boxes.find(item.source):
+            return replace(item, boxes=boxes)
+        return replace(item, error=f"{item.source} is not among the images of {self.job.boxes}")
 
 
 def run_job(plan: Plan, engine: Engine) -> Summary:
     job, facts = plan.job, engine.facts
-    if job.masks and not facts.has_masks:
-        raise InputError("--masks needs a model with a mask stage, such as 'fast' or 'accurate'")
-    exports = [EXPORTS[name] for name in job.formats]
-    products = [
-        RESULTS,
-        *[MASKS] * job.masks,
-        *[OVERLAYS] * job.overlays,
-        *(export.name for export in exports),
-    ]
-    with open_output(job.output, _settings(job, facts), products) as output:
-        inputs = iter(plan)
-        total = earlier = output.resume(lambda count: digest_of(islice(inputs, count)))
-        started = time.perf_counter()
-        results = engine.run(job, chunked(inputs, facts.batch_size, _pixels))
-        try:
-            for tally in progress(_record(results, output, job), "Predicting", plan.count, earlier.inputs):
-                total = total + tally if tally else total
-        finally:
-            results.close()
-        output.finish()
-        for export in exports:
-            output.export(export, facts.scheme)
-        return Summary(total, earlier, plan.inputs.passed_over, time.perf_counter() - started, facts.device)
+    for product in job.products:
+        if product.needs_masks and not facts.has_masks:
+            raise InputError(f"{next(iter(product.settings))} needs a model that gives masks, such as the default one")
+    settings = _settings(job, facts)
+    with open_output(job, settings, plan.numbered(settings)) as output:
+        total, started = output.kept, time.perf_counter()
+        chunks = chunked(map(plan.with_boxes, output.missing()), facts.batch_size, _pixels)
+        with closing(engine.run(job, chunks)) as results:
+            for result in progress(_added(results, output), "Predicting", output.count, output.kept.inputs):
+                total = total.plus(result.tally)
+                if result.error and total.failures <= _ERRORS_SHOWN:
+                    logger.warning("%s", result.error)
+                elif result.error and total.failures == _ERRORS_SHOWN + 1:
+                    logger.warning("More inputs failed: see the lines with an error in %s", job.output / RESULTS)
+        output.finish(facts.scheme)
+        return Summary(total, output.kept, plan.inputs.passed_over, time.perf_counter() - started, facts.device)
 
 
-def _record(results: Iterable[Done], output: Output, job: Job) -> Iterator[Tally | None]:
-    """Write each chunk. Gives one step of progress for each input, the first with its chunk's tally."""
-    errors = 0
-    for done in results:
-        with io.BytesIO(done.lines) if isinstance(done.lines, bytes) else (job.output / done.lines).open("rb") as lines:
-            output.append(done.digest, lines, done.tally)
-        if isinstance(done.lines, Path):
-            (job.output / done.lines).unlink()
-        for message in done.errors:
-            errors += 1
-            if errors <= _ERRORS_SHOWN:
-                logger.warning("%s", message)
-            elif errors == _ERRORS_SHOWN + 1:
-                logger.warning("More inputs failed: see the lines with an error in %s", job.output / RESULTS)
-        yield done.tally
-        yield from [None] * (done.tally.inputs - 1)
+def _added(chunks: Iterable[list[Result]], output: Output) -> Iterator[Result]:
+    for results in chunks:
+        output.add(results)
+        yield from results
 
 
 def _settings(job: Job, facts: ModelFacts) -> dict[str, Any]:
-    """All that shapes the records, under the names by which the user knows it."""
-    boxes = None
-    if job.boxes:
-        with job.boxes.open("rb") as file:
-            boxes = hashlib.file_digest(file, "sha256").hexdigest()
+    """All that shapes the results, under the names by which the user knows it."""
     return {
         "gpuforest version": __version__,
         "--model": facts.fingerprint,
-        "--boxes": boxes,
+        "--boxes": job.boxes is not None,
         "--cropped": job.cropped,
-        "--masks": job.masks,
-        "--overlays": job.overlays,
+        **{name: value for product in job.products for name, value in product.settings.items()},
         "--min-size": job.min_size,
         "--detect-every": job.detect_every,
         "--no-smoothing": not job.smooth,
@@ -142,7 +115,7 @@ def _settings(job: Job, facts: ModelFacts) -> dict[str, Any]:
 
 
 def _pixels(item: Input) -> float:
-    return math.inf if item.is_video else item.size * pipeline.PIXELS_PER_FILE_BYTE
+    return math.inf if item.is_video else item.stamp.size * pipeline.PIXELS_PER_FILE_BYTE
 
 
 def _counted(count: int, noun: str) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpuforest.cli import SOME_FAILED, add_device_argument
-from gpuforest.core.errors import InputError
+from gpuforest.core.errors import DeviceError, InputError
 
 if TYPE_CHECKING:
     from gpuforest.batch.job import Engine
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         required=True,
         type=Path,
         metavar="DIR",
-        help="a run that was cut short resumes here",
+        help="a later run does only what is missing, failed or changed here",
     )
     add("--model", metavar="M", help="accurate, fast, points or a model file (default: accurate)")
     add_device_argument(parser)
@@ -43,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("what to write besides faces.jsonl").add_argument
     add("--masks", action="store_true", help="a PNG of the visible face, for each face")
+    add("--rle-masks", action="store_true", help="each face's mask as COCO run lengths in its record, for crowds")
     add("--overlays", action="store_true", help="each photo or video with its faces drawn on it")
     add(
         "--format",
@@ -79,18 +80,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from gpuforest.batch.folder import RESULTS
     from gpuforest.batch.job import Job
-    from gpuforest.batch.output import RESULTS
+    from gpuforest.batch.picture import Product
+    from gpuforest.batch.products import Masks, Overlays, RunLengthMasks
     from gpuforest.batch.runner import Plan, run_job
 
     if arguments.workers and arguments.scheduler != "local":
         raise InputError("--workers needs --scheduler local")
+    products: dict[str, Product] = {"masks": Masks(), "rle_masks": RunLengthMasks(), "overlays": Overlays()}
     job = Job(
         arguments.output,
         boxes=arguments.boxes,
         cropped=arguments.cropped,
-        masks=arguments.masks,
-        overlays=arguments.overlays,
+        products=tuple(product for option, product in products.items() if getattr(arguments, option)),
         formats=tuple(name for name in dict.fromkeys(arguments.format) if name != "jsonl"),
         min_size=arguments.min_size,
         detect_every=arguments.detect_every,
@@ -100,7 +103,7 @@ def run(arguments: argparse.Namespace) -> int:
     with _engine(arguments) as engine:
         try:
             summary = run_job(plan, engine)
-        except (KeyboardInterrupt, OSError):
+        except (KeyboardInterrupt, OSError, DeviceError):
             print("Stopped. The same command goes on from here.", file=sys.stderr)
             raise
     print(summary)
@@ -109,7 +112,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _engine(arguments: argparse.Namespace) -> AbstractContextManager["Engine"]:
-    from gpuforest.batch.work import Threads
+    from gpuforest.batch.engine import Threads
     from gpuforest.model import DEFAULT_MODEL, load
 
     model = arguments.model or DEFAULT_MODEL

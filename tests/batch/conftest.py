@@ -1,10 +1,12 @@
 import json
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from gpuforest.cli import main
 from gpuforest.io.images import write_image
+from gpuforest.io.video import VideoWriter
 from tests.fake_model import FakeModel, scene
 
 
@@ -26,11 +28,23 @@ def make_photos():
 
 
 @pytest.fixture
+def make_video():
+    """Writes a frame for each list of the faces' corners."""
+
+    def make(name, places):
+        with closing(VideoWriter(Path(name))) as writer:
+            for number, corners in enumerate(places):
+                writer.write(scene(*corners), number / 10)
+
+    return make
+
+
+@pytest.fixture
 def predict(monkeypatch):
     """Runs the command with a fake model, and gives its exit status."""
 
     def run(*arguments, model=None):
-        monkeypatch.setattr("gpuforest.model.load", lambda *_: model or FakeModel(sway=0.1))
+        monkeypatch.setattr("gpuforest.model.load", lambda *_: model or FakeModel())
         return main(["predict", *arguments])
 
     return run

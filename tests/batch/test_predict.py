@@ -1,22 +1,16 @@
 import json
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from gpuforest.io.datasets import read_dataset
 from gpuforest.io.images import read_image
-from gpuforest.io.video import VideoWriter, read_frames
+from gpuforest.io.video import read_frames
 from tests.fake_model import FakeModel, scene
 
 
-def make_video(name, places):
-    with closing(VideoWriter(Path(name))) as writer:
-        for number, corners in enumerate(places):
-            writer.write(scene(*corners), number / 10)
-
-
-def test_photos_videos_and_bad_files_mix(predict, make_photos, records, capsys):
+def test_photos_videos_and_bad_files_mix(predict, make_photos, make_video, records, capsys):
     make_photos("p/a.png", "p/d (1), [x]=y #2 写真.png")
     Path("p/b.jpg").touch()
     Path("p/notes.md").touch()
@@ -86,7 +80,7 @@ def test_each_bad_box_costs_one_line(predict, make_photos, records):
 
 
 @pytest.mark.parametrize("name", ["faces.jsonl", "faces.json"])
-def test_results_serve_as_boxes(predict, make_photos, records, name):
+def test_results_serve_as_boxes(predict, make_photos, make_video, records, name):
     make_photos("p/a.png", "p/b.png")
     make_video("p/c.mp4", [[(10, 10)], [], [(60, 10), (110, 40)]])
     assert predict("p", "-o", "first", "--format", "coco", "--no-smoothing") == 0
@@ -94,6 +88,20 @@ def test_results_serve_as_boxes(predict, make_photos, records, name):
     first, second = ([[face["box"] for face in line["faces"]] for line in records(run)] for run in ("first", "out"))
     assert first == second
     assert list(map(len, second)) == [1, 1, 1, 0, 2]
+
+
+def test_a_name_after_two_dashes_is_an_input(predict, make_photos, records):
+    make_photos("a.png", "-x.png", "--masks.png")
+    assert predict("a.png", "-o", "out", "--", "-x.png", "--masks.png") == 0
+    assert predict("-o", "one", "--", "-x.png") == 0
+    assert [line["source"] for line in records() + records("one")] == ["a.png", "-x.png", "--masks.png", "-x.png"]
+
+
+def test_run_length_masks_are_read_back_from_the_coco_file(predict, make_photos):
+    make_photos("p/a.png", "p/b.png")
+    assert predict("p", "-o", "out", "--rle-masks", "--format", "coco") == 0
+    masks = [sample.read_mask(96, 160) for sample in read_dataset("out/faces.json").samples]
+    np.testing.assert_array_equal(masks, [scene((x, 20))[..., 0] > 0 for x in (10, 11)])
 
 
 def test_cropped_takes_the_whole_image(predict, make_photos, records):
@@ -109,7 +117,7 @@ def test_cropped_takes_the_whole_image(predict, make_photos, records):
         ("empty -o out", "no photos or videos in empty"),
         ("gone.txt -o out", "gone.txt: No such file"),
         ("a.png -o out --boxes gone.jsonl", "gone.jsonl: No such file"),
-        ("a.png -o out --masks", "mask stage"),
+        ("a.png -o out --masks", "--masks needs a model that gives masks"),
         ("a.png -o a.png", "cannot write to the folder"),
         ("a.png -o out --workers 2", "--scheduler local"),
     ],

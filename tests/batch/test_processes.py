@@ -38,12 +38,25 @@ def test_a_killed_run_resumes(unbroken):
     assert results.read_bytes() == unbroken
 
 
+def test_a_cluster_writes_the_same_files_and_reruns(make_photos, make_video, contents):
+    pytest.importorskip("distributed")
+    make_photos("p/c.png", "p/d.png")
+    make_video("p/e.mp4", [[(10, 10)]] * 3)
+    command = ["predict", "p", "--device", "cpu", "--cropped", "--masks", "--overlays", "--format", "pts"]
+    assert main([*command, "-o", "out"]) == 0
+    make_photos("p/a.png")
+    make_video("p/b.mp4", [[(20, 10)]] * 3)
+    assert main([*command, "-o", "out", "--scheduler", "local", "--workers", "1"]) == 0
+    assert main([*command, "-o", "whole"]) == 0
+    assert contents("out") == contents("whole")
+
+
 def test_a_cluster_that_loses_a_worker_gives_the_same_records(unbroken, monkeypatch):
     psutil = pytest.importorskip("psutil")
     pytest.importorskip("distributed")
     from gpuforest.batch import cluster
 
-    local_cluster, append = cluster.local_cluster, Output.append
+    local_cluster, add = cluster.local_cluster, Output.add
     clusters, hosts = [], set()
 
     def kill_a_worker_once(*arguments):
@@ -52,10 +65,10 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_records(unbroken, monkeypa
             sockets = [socket for process in (psutil.Process(), *workers) for socket in process.net_connections()]
             hosts.update(socket.laddr.ip for socket in sockets if socket.status == psutil.CONN_LISTEN)
             os.kill(workers[0].pid, signal.SIGKILL)
-        append(*arguments)
+        add(*arguments)
 
     monkeypatch.setattr(cluster, "local_cluster", lambda *given: clusters.append(local_cluster(*given)) or clusters[0])
-    monkeypatch.setattr(Output, "append", kill_a_worker_once)
+    monkeypatch.setattr(Output, "add", kill_a_worker_once)
     assert main([*COMMAND, "-o", "out", "--scheduler", "local", "--workers", "2", "--threads", "1"]) == 1
     assert Path("out/faces.jsonl").read_bytes() == unbroken
     assert hosts == {"127.0.0.1"}

@@ -1,15 +1,20 @@
 import csv
+import io
 import json
+import zlib
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
+from pycocotools import mask as coco_tools
 
 from gpuforest.core.schemes import IBUG68
 from gpuforest.io.results import EXPORTS
-from gpuforest.io.results.jsonl import encode_line, face_records
-from gpuforest.io.results.names import output_stem
+from gpuforest.io.results.jsonl import decode_line, encode_line, face_records
+from gpuforest.io.results.masks import png_mask, run_length_mask
+from gpuforest.io.results.names import output_stem, renumbered
 from tests.fake_model import FakeModel, scene
 
 FACES = FakeModel(noise=0.3).predict([scene((10, 20), (90, 30))])
@@ -23,7 +28,8 @@ def export(folder, format, source="a.jpg", faces=FACES):
         + encode_line({"source": "wall.jpg", "input": 2, **size}, [])
     )
     name, write = EXPORTS[format]
-    write(folder / "faces.jsonl", IBUG68, folder / name)
+    with (folder / name).open("wb") as file:
+        write(folder / "faces.jsonl", IBUG68, file)
     return folder / name
 
 
@@ -83,10 +89,10 @@ def test_coco_names_images_from_its_own_folder(tmp_path, monkeypatch):
     assert keypoints[:, 2].tolist() == [2] * 48 + [1] * 20
 
 
-def test_pts_files_count_from_one(tmp_path):
-    files = sorted(export(tmp_path, "pts").iterdir())
-    assert [file.name for file in files] == ["000000_a_0.pts", "000000_a_1.pts"]
-    lines = files[1].read_text().splitlines()
+def test_pts_files_count_from_one():
+    files = dict(EXPORTS["pts"].files(decode_line(encode_line({"source": "a.jpg"}, face_records(FACES)))))
+    assert list(files) == ["_0.pts", "_1.pts"]
+    lines = files["_1.pts"].decode().splitlines()
     assert [*lines[:3], lines[-1]] == ["version: 1", "n_points: 68", "{", "}"]
     np.testing.assert_allclose(np.loadtxt(lines[3:-1]), FACES.points[1] + 1, atol=0.01)
 
@@ -94,3 +100,43 @@ def test_pts_files_count_from_one(tmp_path):
 def test_names_stay_short_and_folders_small():
     assert len(output_stem(0, "写" * 83 + ".jpg").encode()) < 200
     assert output_stem(1_234_567, "../a/b.jpg") == "12/1234567_b"
+
+
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(
+    st.lists(st.sampled_from(['"', ":", ",", "\\", "masks/", "000012_", '"input":3,', ',"faces":', "a"])).map("".join),
+    st.sampled_from([0, 12, 100_000, 1_234_567]),
+    st.sampled_from([0, 13, 100_001]),
+)
+def test_a_renumbered_line_is_the_line_at_that_place_whatever_the_name(source, old, new):
+    def line(index):
+        stem = output_stem(index, source)
+        head = {"source": source, "input": index, "overlay": f"overlays/{stem}.jpg"}
+        return encode_line(head, [{"mask": f"masks/{stem}_0.png"}])
+
+    assert renumbered(line(old) * 2, new) == line(new) * 2
+    assert decode_line(line(old)) == json.loads(line(old))
+
+
+@st.composite
+def masks_in_windows(draw):
+    height, width = draw(st.sampled_from([(1, 1), (5, 3), (127, 255), (700, 411)]))
+    ends = [sorted(draw(st.tuples(st.integers(0, side), st.integers(0, side)))) for side in (height, width)]
+    window = tuple(slice(*pair) for pair in ends)
+    mask = np.zeros((height, width), np.uint8)
+    levels = draw(st.sampled_from([[255], [0], [0, 127, 128, 255]]))
+    mask[window] = np.random.default_rng(0).choice(levels, mask[window].shape)
+    return window, mask
+
+
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(masks_in_windows())
+def test_a_mask_encoded_from_its_window_is_the_whole_mask(case):
+    window, mask = case
+    png = png_mask(window, mask[window], *mask.shape)
+    Image.open(io.BytesIO(png)).verify()
+    np.testing.assert_array_equal(Image.open(io.BytesIO(png)), mask)
+    # Decoders may skip the stream's own checksum, and zlib does not.
+    assert zlib.decompress(png[41:-16]) == np.pad(mask, [(0, 0), (1, 0)]).tobytes()
+    expected = coco_tools.encode(np.asfortranarray(mask >= 128, np.uint8))
+    assert run_length_mask(window, mask[window], *mask.shape) == expected | {"counts": expected["counts"].decode()}

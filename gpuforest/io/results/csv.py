@@ -4,19 +4,19 @@ import csv
 import io
 from itertools import chain
 from pathlib import Path
+from typing import BinaryIO
 
 import orjson
 
 from gpuforest.core.schemes import Scheme
-from gpuforest.io.atomic import atomic_write
-from gpuforest.io.results.jsonl import Record, read_records
+from gpuforest.io.results.jsonl import Record, read_results
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _OF_IMAGE = ("frame", "time", "width", "height")
 _OF_FACE = ("track_id", "score", "covered")
 
 
-def write_csv(results: Path, scheme: Scheme, path: Path) -> None:
+def write_csv(results: Path, scheme: Scheme, file: BinaryIO) -> None:
     points = range(len(scheme))
     numbers = [
         *("face", *_OF_FACE, *scheme.regions, "box_x0", "box_y0", "box_x1", "box_y1"),
@@ -24,13 +24,12 @@ def write_csv(results: Path, scheme: Scheme, path: Path) -> None:
         *(f"visibility_{point}" for point in points),
     ]
     no_face = b"," * (len(numbers) - 1)
-    with atomic_write(path) as file:
-        # Without the byte order mark, Excel garbles non-Latin names.
-        file.write("\ufeff".encode() + _cells(["source", "error", *_OF_IMAGE, *numbers]) + b"\r\n")
-        for record in read_records(results):
-            head = _cells([record.get(name) for name in ("source", "error", *_OF_IMAGE)])
-            rows = [_face_cells(number, face, scheme) for number, face in enumerate(record["faces"])]
-            file.writelines(b"%b,%b\r\n" % (head, row) for row in rows or [no_face])
+    # Without the byte order mark, Excel garbles non-Latin names.
+    file.write("\ufeff".encode() + _cells(["source", "error", *_OF_IMAGE, *numbers]) + b"\r\n")
+    for record in read_results(results):
+        head = _cells([record.get(name) for name in ("source", "error", *_OF_IMAGE)])
+        rows = [_face_cells(number, face, scheme) for number, face in enumerate(record["faces"])]
+        file.writelines(b"%b,%b\r\n" % (head, row) for row in rows or [no_face])
 
 
 def _cells(values: list[object]) -> bytes:

@@ -12,6 +12,7 @@ from gpuforest.core.errors import InputError
 from gpuforest.core.faces import Faces
 
 Record = dict[str, Any]
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
 
 def face_records(faces: Faces) -> list[Record]:
@@ -38,10 +39,26 @@ def encode_line(head: Record, faces: list[Record]) -> bytes:
 
 def encode_json(value: Any) -> bytes:
     """UTF-8 JSON. Unlike orjson it takes file names that are not valid Unicode, and escapes their bytes."""
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+    return _ENCODER.encode(value).encode(errors="backslashreplace")
+
+
+def decode_line(line: bytes, with_faces: bool = True) -> Record:
+    """The record in a line from `encode_line`, read several times faster than `json` would."""
+    head, _, faces = line.partition(b',"faces":')
+    record: Record = json.loads(f"{head.decode()}}}")
+    if with_faces:
+        record["faces"] = orjson.loads(faces.rstrip()[:-1])
+    return record
+
+
+def read_results(path: Path, with_faces: bool = True) -> Iterator[Record]:
+    with path.open("rb") as file:
+        for line in file:
+            yield decode_line(line, with_faces)
 
 
 def read_records(path: Path) -> Iterator[Record]:
+    """The records of any JSON Lines file, such as one that a user has edited."""
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             if line.isspace():

@@ -1,18 +1,13 @@
 """iBUG `.pts`: one file for each face, with 1-based coordinates."""
 
-from pathlib import Path
+from collections.abc import Iterator
 
-from gpuforest.core.schemes import Scheme
-from gpuforest.io.results.jsonl import read_records
-from gpuforest.io.results.names import output_stem
+from gpuforest.io.results.jsonl import Record
+from gpuforest.io.results.names import frame_part
 
 
-def write_pts(results: Path, scheme: Scheme, folder: Path) -> None:
-    folder.mkdir(exist_ok=True)
-    for record in read_records(results):
-        stem = output_stem(record["input"], record["source"], record.get("frame"))
-        for number, face in enumerate(record["faces"]):
-            path = folder / f"{stem}_{number}.pts"
-            path.parent.mkdir(parents=True, exist_ok=True)
-            rows = "".join(f"{x + 1:.2f} {y + 1:.2f}\n" for x, y in face["points"])
-            path.write_bytes(f"version: 1\nn_points: {len(scheme)}\n{{\n{rows}}}\n".encode())
+def pts_files(record: Record) -> Iterator[tuple[str, bytes]]:
+    for number, face in enumerate(record["faces"]):
+        rows = "".join(f"{x + 1:.2f} {y + 1:.2f}\n" for x, y in face["points"])
+        text = f"version: 1\nn_points: {len(face['points'])}\n{{\n{rows}}}\n"
+        yield f"{frame_part(record.get('frame'))}_{number}.pts", text.encode()
