@@ -4,7 +4,7 @@ ARG PYTHON=3.12
 FROM python:${PYTHON}-slim AS wheel
 WORKDIR /source
 COPY . .
-RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheel .
+RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheel . && cp constraints.txt /wheel
 
 FROM python:${PYTHON}-slim AS base
 # The cache is open to all, so that `docker run --user` works with any id.
@@ -21,12 +21,12 @@ CMD ["info"]
 
 FROM base AS cpu
 RUN --mount=from=wheel,source=/wheel,target=/wheel \
-    pip install --no-cache-dir /wheel/gpuforest-*.whl
+    pip install --no-cache-dir --constraint /wheel/constraints.txt /wheel/gpuforest-*.whl
 USER 1000
 
 FROM base AS cuda
 ARG CUDA=13
 RUN --mount=from=wheel,source=/wheel,target=/wheel \
-    pip install --no-cache-dir "$(echo /wheel/gpuforest-*.whl)[cuda${CUDA}]"
+    pip install --no-cache-dir --constraint /wheel/constraints.txt "$(echo /wheel/gpuforest-*.whl)[cuda${CUDA}]"
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 1000

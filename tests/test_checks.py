@@ -43,6 +43,8 @@ def test_sound_data_has_no_problems(tmp_path, fields):
         ("annotations", {"segmentation": [[100, 100, 120, 100, 120, 120]]}, "mask is empty", False),
         ("annotations", {"segmentation": {"size": [9, 96], "counts": [864]}}, "mask is 96x9", True),
         ("annotations", {"bbox": [20, 20, 0, 50]}, "no area", True),
+        ("annotations", {"bbox": [20, 20, 1e7, 50]}, "10,000,020 lies far outside", True),
+        ("annotations", keypoints(np.r_[POINTS[3, :67], [[900, 40]]]), "ten face widths", True),
         ("annotations", {"bbox": [70, 70, 50, 50]}, "outside their box", False),
         ("annotations", keypoints(POINTS[3] / 96), "must be in pixels", True),
         ("annotations", keypoints(POINTS[3] + 99) | {"bbox": []}, "all points lie outside", True),
@@ -62,6 +64,15 @@ def test_each_fault_is_found_at_its_face(tmp_path, fields, part, change, message
     (problem,) = check_dataset(read(tmp_path, fields))
     assert (problem.origin, problem.is_error) == (f"{tmp_path / 'faces.json'}, annotation 4", is_error)
     assert message in problem.message
+
+
+@pytest.mark.parametrize("count", [1, 34])
+@pytest.mark.parametrize("value", [1e7, -1e7, 1e4])
+def test_training_names_the_face_with_an_absurd_label(tmp_path, fields, capsys, count, value):
+    fields["annotations"][3]["keypoints"][0 : 3 * count : 3] = [value] * count
+    data = made.write_json(tmp_path / "faces.json", fields)
+    assert main(["train", "--data", str(data), "-o", str(tmp_path / "model.npz"), "--device", "cpu"]) == 2
+    assert "annotation 4: error" in capsys.readouterr().err
 
 
 def test_faults_of_the_whole_data_are_reported_once(tmp_path, fields):

@@ -16,6 +16,7 @@ from gpuforest.io.datasets.png_masks import PngMask
 from gpuforest.io.images import read_image
 
 _MASKS_DECODED = 50
+_FAR_OUTSIDE = 10  # In lengths of the photo's longer side.
 _QUARTER_TURNS = (5, 6, 7, 8)
 Size = tuple[int, int]
 
@@ -75,6 +76,9 @@ def _placement_problems(sample: Sample, size: Size, turned: bool) -> Iterator[Pr
     inside = np.count_nonzero((x > -1) & (x < width) & (y > -1) & (y < height))
     if not inside:
         raise InputError(f"all points lie outside the {width}x{height} photo {sample.image}")
+    coordinates = np.append(sample.points, sample.box)
+    if abs(farthest := coordinates[np.nanargmax(np.abs(coordinates))]) > _FAR_OUTSIDE * max(size):
+        raise InputError(f"a coordinate of {farthest:,.0f} lies far outside the {width}x{height} photo {sample.image}")
     if 2 * inside < np.count_nonzero(~np.isnan(x)):
         yield Problem(sample.origin, f"most points lie outside the {width}x{height} photo {sample.image}", False)
 

@@ -6,11 +6,13 @@ import numpy as np
 
 from gpuforest.core.schemes import Scheme
 from gpuforest.io.datasets import Dataset, Problem
+from gpuforest.io.datasets.scheme_choice import is_turned_face
 from gpuforest.io.datasets.shapes import mean_shape, mirror_fits, misfit, root_mean_square, shapes_of
 
 # In shape radii. Faces in profile stay under these, and a random order is about 1.2 from the mean shape.
 _SHUFFLED, _STRAY_POINT = 0.6, 1.3
 _FEWEST_POINTS_TO_COMPARE = 4
+_OFF_THE_FACE = 30  # In median distances from the face's middle, of which a face is about three wide.
 
 
 def point_problems(dataset: Dataset) -> Iterator[Problem]:
@@ -39,6 +41,14 @@ def _face_faults(shapes: np.ndarray, boxes: np.ndarray, scheme: Scheme) -> Itera
         "all points lie within one pixel; they must be in pixels, not 0 to 1",
         True,
     )
+    middle = np.nanmedian(x, axis=1, keepdims=True) + 1j * np.nanmedian(y, axis=1, keepdims=True)
+    distances = np.abs(shapes - middle)
+    yield (
+        (placed > _FEWEST_POINTS_TO_COMPARE)
+        & (np.nanmax(distances, axis=1) > _OFF_THE_FACE * np.maximum(np.nanmedian(distances, axis=1), 1)),
+        "a point lies ten face widths or more from the rest; mend it, or mark it as missing",
+        True,
+    )
     x0, y0, x1, y1 = boxes.T[..., None]
     yield ~((x1 > x0) & (y1 > y0))[:, 0], "the box has no area", True
     inside = np.count_nonzero((x >= x0) & (x <= x1) & (y >= y0) & (y <= y1), axis=1)
@@ -56,7 +66,9 @@ def _shape_faults(shapes: np.ndarray, scheme: Scheme) -> Iterator[tuple[int | No
     if np.median(overall) > _SHUFFLED:
         yield None, "the faces share no shape; the order of the points seems to change from face to face"
         return
-    if scheme.mirror is not None and not mirror_fits(mean, scheme.mirror, len(shapes)):
+    if scheme.mirror is not None and not (
+        mirror_fits(mean, scheme.mirror, len(shapes)) or is_turned_face(scheme, mean)
+    ):
         yield None, f"the mirror table of {scheme.name!r} does not fit the mean face; is the scheme right?"
     worst = distances.max(axis=1)
     odd = (overall > max(_SHUFFLED, 2 * np.median(overall))) | (worst > max(_STRAY_POINT, 3 * np.median(worst)))

@@ -1,8 +1,12 @@
 """The field's usual figures, as plain functions of arrays. Errors and rates are percentages."""
 
+from statistics import harmonic_mean
+
+import cv2
 import numpy as np
 
 FAILURE_LIMIT = 10.0
+EDGE_TOLERANCE = 0.015  # Of the face size.
 
 
 def point_errors(points: np.ndarray, truth: np.ndarray, units: np.ndarray) -> np.ndarray:
@@ -73,6 +77,22 @@ def mask_iou(guess: np.ndarray, truth: np.ndarray) -> float:
     """Intersection over union of two bool masks. Two empty masks agree fully."""
     union = int(np.count_nonzero(guess | truth))
     return 100 * int(np.count_nonzero(guess & truth)) / union if union else 100.0
+
+
+def boundary_f1(guess: np.ndarray, truth: np.ndarray, tolerance: float) -> float:
+    """F1 of two bool masks' outlines. A pixel of one is matched if the other passes within `tolerance` pixels."""
+    x, y, width, height = cv2.boundingRect((guess | truth).astype(np.uint8))
+    window = np.s_[max(y - 1, 0) : y + height + 1, max(x - 1, 0) : x + width + 1]
+    masks = [mask[window].astype(np.uint8) for mask in (guess, truth)]
+    guessed, actual = (mask > cv2.erode(mask, np.ones((3, 3), np.uint8)) for mask in masks)
+    if not (guessed.any() and actual.any()):
+        return 100.0 * np.array_equal(*masks)
+
+    def share_matched(outline: np.ndarray, other: np.ndarray) -> float:
+        distances = cv2.distanceTransform(np.logical_not(other).astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
+        return float(np.mean(distances[outline] <= tolerance))
+
+    return 100 * harmonic_mean([share_matched(guessed, actual), share_matched(actual, guessed)])
 
 
 def confusion(guess: np.ndarray, truth: np.ndarray) -> np.ndarray:

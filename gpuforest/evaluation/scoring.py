@@ -37,7 +37,7 @@ class Evaluation:
     unit_name: the unit of error. None when the points could not be compared.
     errors: (F, L) in % of the unit; NaN where a point or its unit is unlabelled. None without `unit_name`.
     visibility: (F, L) as predicted. None without `unit_name` or a mask stage.
-    ious: (F,) NaN for a face without a mask.
+    ious, edges: (F,) NaN for a face without a mask.
     pixels: the `metrics.confusion` of the masks, inside the boxes.
     worst_rows, worst: the faces with the largest errors or else the poorest masks, and their predictions.
     """
@@ -47,6 +47,7 @@ class Evaluation:
     errors: np.ndarray | None
     visibility: np.ndarray | None
     ious: np.ndarray
+    edges: np.ndarray
     pixels: np.ndarray
     worst_rows: np.ndarray
     worst: Faces
@@ -107,7 +108,9 @@ class Evaluation:
         }
 
     def _mask_figures(self) -> dict[str, float]:
-        figures = {} if np.isnan(self.ious).all() else {"iou": float(np.nanmean(self.ious))}
+        if np.isnan(self.ious).all():
+            return {}
+        figures = {"iou": float(np.nanmean(self.ious)), "edge": float(np.nanmean(self.edges))}
         if self.pixels.any():
             figures["global"], figures["average"] = metrics.accuracies(self.pixels)
         return figures
@@ -128,15 +131,15 @@ def evaluate(model: Predictor, dataset: Dataset) -> Evaluation:
         scheme = model.scheme
 
     errors, visibility = np.full((2, len(samples), len(scheme)), np.nan)
-    ious, pixels = np.full(len(samples), np.nan), np.zeros((2, 2), np.int64)
+    (ious, edges), pixels = np.full((2, len(samples)), np.nan), np.zeros((2, 2), np.int64)
     worst = _Worst()
     for rows, faces in _predictions(model, samples):
         batch = [samples[row] for row in rows]
         if model.has_masks:
             for place, sample in enumerate(batch):
                 if (scores := _mask_scores(faces, place, sample)) is not None:
-                    ious[rows[place]] = scores[0]
-                    pixels += scores[1]
+                    ious[rows[place]], edges[rows[place]] = scores[:2]
+                    pixels += scores[2]
         if order is None:
             badness = -ious[rows]
         else:
@@ -152,6 +155,7 @@ def evaluate(model: Predictor, dataset: Dataset) -> Evaluation:
         errors=None if order is None else errors,
         visibility=visibility if order is not None and model.has_masks else None,
         ious=ious,
+        edges=edges,
         pixels=pixels,
         worst_rows=worst.rows,
         worst=worst.faces[0],
@@ -179,14 +183,16 @@ def _predictions(model: Predictor, samples: Sequence[Sample]) -> Iterator[tuple[
         yield rows, model.predict(list(boxes), boxes=list(boxes.values())).to_host()
 
 
-def _mask_scores(faces: Faces, row: int, sample: Sample) -> tuple[float, np.ndarray] | None:
-    """IoU over the whole photo, and the confusion table inside the box."""
+def _mask_scores(faces: Faces, row: int, sample: Sample) -> tuple[float, float, np.ndarray] | None:
+    """IoU and boundary F1 over the whole photo, and the confusion table inside the box."""
     if sample.read_mask is None:
         return None
     guess = faces.mask(row) > 0.5
     truth = sample.read_mask(*guess.shape)
     x0, y0, x1, y1 = np.maximum(sample.box, 0).astype(int)
-    return metrics.mask_iou(guess, truth), metrics.confusion(guess[y0:y1, x0:x1], truth[y0:y1, x0:x1])
+    tolerance = metrics.EDGE_TOLERANCE * float(np.sqrt(np.prod(sample.box[2:] - sample.box[:2], dtype=np.float64)))
+    edge = metrics.boundary_f1(guess, truth, tolerance)
+    return metrics.mask_iou(guess, truth), edge, metrics.confusion(guess[y0:y1, x0:x1], truth[y0:y1, x0:x1])
 
 
 class _Worst:

@@ -14,6 +14,7 @@ MEANINGS = {
     "hidden_auc": "area under the ROC curve of visibility",
     "hidden_ece": "expected calibration error of visibility",
     "iou": "intersection over union of the masks",
+    "edge": "F1 of the masks' outlines, within 1.5% of the face size",
     "global": "pixels in the box that the mask gets right",
     "average": "mean of that share for face and for background",
 }

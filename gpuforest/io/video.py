@@ -21,6 +21,7 @@ from gpuforest.io.tone_mapping import HLG, PQ, tone_map
 _OPEN_OPTIONS = {"format_whitelist": "mov,matroska,avi,mpeg,mpegts,asf,flv,ogg,mxf,m4v,mpegvideo"}
 # These state their length. The others' is a guess, which cannot show that the file was cut.
 _STATE_THEIR_LENGTH = frozenset({"mov", "matroska", "flv", "mxf"})
+_HIDE_A_CUT_PACKET = frozenset({"mpeg", "mpegts", "m4v", "mpegvideo"})
 _SEEK_EXACTLY = frozenset({"mov", "matroska"})
 _UNKNOWN_RIFF_SIZE = 0xFFFFFFFF  # What a writer to a pipe leaves.
 _LENGTH_SLACK_SECONDS = 0.25
@@ -76,9 +77,10 @@ class _Reader:
         stream = container.streams.best("video")
         if not isinstance(stream, av.VideoStream):
             raise InputError(f"{path}: the file has no video track")
-        stream.cctx.thread_type = "AUTO"
         self._container, self._stream, self._path = container, stream, path
         self._formats = set(container.format.name.split(","))
+        # Frames that are decoded side by side lose their mark of damage at random.
+        stream.cctx.thread_type = "SLICE" if _HIDE_A_CUT_PACKET & self._formats else "AUTO"
         self._step = float(1 / (stream.guessed_rate or 25))
         self._scaler = VideoReformatter()
         self._damaged = False
@@ -92,7 +94,9 @@ class _Reader:
             if packet.stream is not self._stream:
                 continue
             self._last_dts = max(self._last_dts, packet.dts or 0)
-            self._damaged |= packet.is_corrupt
+            if packet.is_corrupt:
+                self._damaged = True
+                continue
             try:
                 yield from self._stream.decode(packet)
             except av.InvalidDataError:

@@ -58,3 +58,14 @@ def test_table_lines_up_rows_with_different_figures():
         "a             -  90.00    12.00",
         "long name  4.57      -        -",
     ]
+
+
+def test_outlines_match_only_within_the_tolerance():
+    truth = np.zeros((60, 60), bool)
+    truth[10:40, 10:40] = True
+    grown = np.zeros_like(truth)
+    grown[7:43, 7:43] = True
+    assert [metrics.boundary_f1(grown, truth, tolerance) for tolerance in (2.9, 4.3)] == [0, 100]
+    assert 70 < metrics.boundary_f1(grown, truth, 3) < 100
+    nothing = np.zeros_like(truth)
+    assert [metrics.boundary_f1(nothing, other, 3) for other in (truth, nothing)] == [0, 100]

@@ -11,7 +11,7 @@ from gpuforest.io.datasets import read_dataset
 from tests.evaluation.fake_model import FakeModel
 
 POINT_FIGURES = {"nme": 5, "failures": 0, "auc": 50, "nme_visible": 5, "nme_hidden": 5}
-MASK_FIGURES = {"iou": 50, "global": 50, "average": 50}
+MASK_FIGURES = {"iou": 50, "edge": 57, "global": 50, "average": 50}
 
 
 def test_every_figure_of_a_known_mistake(dataset):
@@ -68,5 +68,5 @@ def test_figures_agree_with_the_reference_scorer(shared_data, suite):
     with np.errstate(divide="ignore"):
         expected = scorer["score_given_boxes"](model, scorer["read_suite"](path), 0)
     figures = evaluate(model, dataset).figures
-    assert len(expected) == 5
+    assert len(expected) >= 5
     assert {name: figures[name] for name in expected} == pytest.approx(expected, abs=1e-3)

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from gpuforest.core.errors import InputError
-from gpuforest.core.schemes import BUILT_IN, Indices, Scheme
-from gpuforest.io.datasets.shapes import mean_shape, mirror_fits, misfit
+from gpuforest.core.schemes import BUILT_IN, IBUG68, Indices, Scheme
+from gpuforest.io.datasets.shapes import levelled, mean_shape, mirror_fits, misfit, root_mean_square
 
 _log = logging.getLogger(__name__)
 
@@ -76,7 +76,7 @@ def infer_scheme(
         mirror = tuple(np.argsort(order)[np.array(mirror)[order]].tolist())
     for known in BUILT_IN.values():
         if len(known) == count and mirror in (None, known.mirror):
-            if _has_layout(known, mean, len(shapes)):
+            if _has_layout(known, mean, len(shapes)) or is_turned_face(known, mean):
                 return known, order
             message = "%s: the %d points do not lie like those of %s; if they are, pass --scheme %s"
             _log.warning(message, source, count, known.name, known.name)
@@ -91,6 +91,25 @@ def _has_layout(scheme: Scheme, mean: np.ndarray, faces: int) -> bool:
     distances = misfit(features, np.array(list(_FACE.values())))
     in_place = not (distances > 0.25 + 0.5 / np.sqrt(faces)).any() and not np.isnan(distances).all()
     return in_place and scheme.mirror is not None and mirror_fits(mean, scheme.mirror, faces)
+
+
+def is_turned_face(scheme: Scheme, shape: np.ndarray) -> bool:
+    """Whether the points lie as the scheme's do on a head that may be turned aside, as all of a small set's can be."""
+    if scheme.mirror is None or not set(_FACE) <= set(scheme.names):
+        return False
+    places = [scheme.names.index(name) for name in _FACE]
+    level = levelled(shape, scheme.mirror, places[0])
+    eyes, corners, lips = np.split(level[places], [4, 6])
+    # The points of an outline slide along it as the head turns, so its pairs are less level.
+    tolerance = 0.25 if len(scheme) >= len(IBUG68) else 0.15
+    return bool(
+        root_mean_square((level[list(scheme.mirror)] - level).imag) < tolerance
+        and np.diff(eyes.real).min() > -0.05
+        and np.ptp(eyes.imag) < 0.3
+        and corners[0].real < corners[1].real
+        and eyes.imag.max() + 0.3 < min(corners.imag.min(), lips[0].imag)
+        and lips[0].imag < lips[1].imag
+    )
 
 
 def _mirrored_by_names(scheme: Scheme, mean: np.ndarray, faces: int, source: str) -> Scheme:

@@ -68,3 +68,13 @@ def mirror_fits(mean: np.ndarray, mirror: Sequence[int], faces: int) -> bool:
     tolerance = 0.15 + 1 / np.sqrt(faces)
     distances = misfit(mean.conj()[list(mirror)], mean)
     return not (distances > tolerance).any() and not np.isnan(distances).all()
+
+
+def levelled(shape: np.ndarray, mirror: Sequence[int], left: int) -> np.ndarray:
+    """The shape rolled so that the lines between its mirror pairs run along x, with the point `left` at the left.
+
+    Those lines stay parallel however the head turns, while the face's symmetry does not last.
+    """
+    across = shape[list(mirror)] - shape
+    level = shape * np.exp(-0.5j * np.angle(np.nansum(across**2)))
+    return -level if level[left].real > level[mirror[left]].real else level

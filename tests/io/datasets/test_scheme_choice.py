@@ -33,6 +33,21 @@ def test_only_points_that_lie_like_a_built_in_scheme_get_it(tmp_path, caplog, na
     assert f"--scheme {name}" in caplog.text
 
 
+@settings(derandomize=True, max_examples=20, deadline=None, database=None)
+@given(st.sampled_from(list(BUILT_IN)), st.floats(-60, 60), st.floats(-40, 40), st.sampled_from([1, 30]))
+def test_heads_that_all_turn_one_way_keep_their_scheme(tmp_path_factory, name, yaw, roll, count):
+    folder = tmp_path_factory.mktemp("menpo")
+    for number, (x, y) in enumerate((made.made_up_points(BUILT_IN[name], count) - made.SIDE // 2).swapaxes(1, 2)):
+        depth = 15 - x**2 / 40
+        turned = x * np.cos(np.radians(yaw)) + depth * np.sin(np.radians(yaw)) + 1j * y
+        face = 50 + 50j + turned * np.exp(1j * np.radians(roll))
+        header = f"version: 1\nn_points: {len(face)}\n{{"
+        np.savetxt(
+            folder / f"{number}.pts", np.c_[face.real, face.imag], "%.3f", header=header, footer="}", comments=""
+        )
+    assert read_dataset(folder).scheme.name == name
+
+
 def test_a_fitting_mirror_table_is_not_enough(tmp_path):
     eyes_and_mouth_swapped = POINTS[:, [2, 1, 0, 7, 4, 5, 6, 3, 8, 9]]
     assert read(tmp_path, eyes_and_mouth_swapped).scheme.unit is None
