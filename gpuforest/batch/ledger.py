@@ -28,6 +28,7 @@ CREATE INDEX IF NOT EXISTS entries_in_order ON entries (place);
 CREATE TABLE IF NOT EXISTS lines (entry INTEGER, written_at INT, text BLOB);
 CREATE INDEX IF NOT EXISTS lines_of_entry ON lines (entry);
 CREATE TABLE IF NOT EXISTS exports (name TEXT PRIMARY KEY, details BLOB);
+CREATE TABLE IF NOT EXISTS job (id INTEGER PRIMARY KEY, base BLOB);
 CREATE TEMP TABLE inputs (place INTEGER PRIMARY KEY, source BLOB, occurrence INT, details BLOB, error BLOB);
 CREATE UNIQUE INDEX inputs_by_source ON inputs (source, occurrence);
 COMMIT;
@@ -80,6 +81,12 @@ class Ledger:
 
     def commit(self) -> None:
         self._database.commit()
+
+    def swap_base(self, base: Path) -> Path:
+        """Note the folder from which relative sources start, and give the last run's."""
+        row = self._database.execute("SELECT base FROM job").fetchone()
+        self._database.execute("REPLACE INTO job VALUES (0, ?)", [os.fsencode(base)])
+        return Path(os.fsdecode(row[0])) if row else base
 
     def set_inputs(self, inputs: Iterable[Input]) -> int:
         """Gives their number."""

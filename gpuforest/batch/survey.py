@@ -2,9 +2,11 @@
 
 import io
 import math
+import os
 from dataclasses import dataclass, field
 from itertools import groupby
 from operator import itemgetter
+from pathlib import Path
 
 from gpuforest.batch.files import Files, OwnFile
 from gpuforest.batch.folder import RESULTS, START_ANEW, edited
@@ -34,24 +36,24 @@ class Survey:
 
 
 def survey(job: Job, ledger: Ledger, files: Files) -> Survey:
-    found, first_change, left_out, total = Survey(), math.inf, 0, 0
+    found, first_change = Survey(), math.inf
+    earlier_base, left_out, total = ledger.swap_base(job.base), 0, 0
     for entry, item in progress(ledger.entries_and_inputs(), "Checking earlier results"):
         present = files.check(entry.files, entry.stem) if entry.files else []
-        holds = item is not None and _is_same(job, entry, item) and _products(present) == _products(entry.files)
-        if item and holds:
+        same = item is not None and _is_same(job, entry, item)
+        if item and same and _products(present) == _products(entry.files):
             found.kept = found.kept.plus(entry.tally)
             if (entry.stamp, entry.files) != (item.stamp, present):
                 entry.stamp, entry.files = item.stamp, present
                 ledger.update(entry)
             if item.index != entry.index:
-                found.moved[entry.id] = item.index
+                found.moved[entry.id], first_change = item.index, min(first_change, entry.index)
         else:
             found.stale.append(entry.id)
-        if not holds or entry.id in found.moved:
             first_change = min(first_change, entry.index)
         if not entry.occurrence and not entry.tally.failures:
             total += 1
-            left_out += item is None and (job.base / entry.source).exists()
+            left_out += not same and _is_left_out(earlier_base / entry.source, item and job.base / item.source)
     # More likely another job, or a slip, than a wish to lose most of this one.
     if left_out > total / 2 and (job.folder / RESULTS).exists():
         raise InputError(
@@ -60,6 +62,11 @@ def survey(job: Job, ledger: Ledger, files: Files) -> Survey:
         )
     found.sound_inputs, found.sound_bytes = _sound_start(job, ledger, first_change)
     return found
+
+
+def _is_left_out(earlier: Path, now: Path | None) -> bool:
+    """Whether an earlier input is still there, and is not what its source now stands for."""
+    return earlier != now and os.path.exists(earlier)  # noqa: PTH110 (it must not raise where we cannot look)
 
 
 def _is_same(job: Job, entry: Entry, item: Input) -> bool:

@@ -159,6 +159,18 @@ def test_it_neither_mixes_nor_overwrites(predict, make_photos, contents, capsys,
     assert contents("out") == before
 
 
+@pytest.mark.parametrize("names", [["new.bmp"], [f"{number:02d}.bmp" for number in reversed(range(10))]])
+def test_another_job_from_another_folder_is_refused(predict, make_photos, contents, monkeypatch, capsys, names):
+    predict("p", "-o", "out")
+    before = contents("out")
+    make_photos(*(f"other/p/{name}" for name in names))
+    monkeypatch.chdir("other")
+    for _ in range(2):
+        assert predict("p", "-o", "../out") == 2
+    assert "leaves out 10 of its 10" in capsys.readouterr().err
+    assert contents("../out") == before
+
+
 def test_a_user_s_file_in_the_way_is_named_and_kept(predict, make_photos, contents, capsys):
     predict("p", "-o", "out", "--masks")
     mine = Path("out/masks/000004_03_0.png")

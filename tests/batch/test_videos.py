@@ -1,5 +1,6 @@
 """A video goes on from its last checkpoint, and ends as an unbroken run does."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -75,3 +76,16 @@ def test_the_overlay_has_every_frame_at_its_time(run):
     assert [drawn.time for _, drawn in pairs] == pytest.approx([plain.time for plain, _ in pairs], abs=1e-4)
     for plain, drawn in pairs:
         assert np.mean((plain.image.max(axis=2) > 64) != (drawn.image.max(axis=2) > 64)) < 0.04
+
+
+def test_the_overlay_keeps_its_size_when_the_video_s_changes(run, monkeypatch):
+    def shrinking(*arguments):
+        for frame in read_frames(*arguments):
+            yield replace(frame, image=frame.image[:75, :101]) if frame.number >= 10 else frame
+
+    monkeypatch.setattr(videos, "read_frames", shrinking)
+    run("out", 13)
+    assert run("out")[0] == 0
+    images = [frame.image for frame in read_frames("out/overlays/000000_clip.mp4")]
+    assert [image.shape for image in images] == [(96, 160, 3)] * 21
+    assert images[12][10:55, 30:85].mean() > 128 > images[12][65:].mean()
