@@ -10,7 +10,8 @@ NEWEST_PYTHON ?= 3.14
 MATRIX_EXTRAS ?= dask retrain
 UV := .venv-uv/bin/uv
 EXTRAS = $(addprefix --extra ,$(MATRIX_EXTRAS))
-COMPILE := $(UV) pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-annotate --no-header
+PIN := $(UV) pip compile pyproject.toml --quiet --upgrade --universal --python-version $(OLDEST_PYTHON) --no-annotate \
+	--custom-compile-command "make constraints" --output-file
 
 .PHONY: demo test lint test-matrix test-oldest test-newest constraints
 
@@ -29,26 +30,22 @@ lint: $(VENV)/installed-test
 test-matrix:
 	$(MAKE) --keep-going test-oldest test-newest
 
-test-oldest: CELL = --python $(OLDEST_PYTHON)
+test-oldest: INTERPRETER = $(OLDEST_PYTHON)
 test-oldest: RESOLUTION = lowest-direct
-test-newest: CELL = --python $(NEWEST_PYTHON)
+test-newest: INTERPRETER = $(NEWEST_PYTHON)
 test-newest: RESOLUTION = highest
 # The libraries are chosen first, so that the test tools can neither lift them nor hold them back.
 test-oldest test-newest: test-%: $(UV)
-	$(UV) venv --quiet --clear $(CELL) .venv-$*
+	$(UV) venv --quiet --clear --python $(INTERPRETER) .venv-$*
 	$(UV) pip compile pyproject.toml --quiet --python .venv-$* --resolution $(RESOLUTION) $(EXTRAS) > .venv-$*/libraries.txt
 	$(UV) pip install --quiet --python .venv-$* --requirement .venv-$*/libraries.txt --editable ".[test]"
 	.venv-$*/bin/gpuforest info
 	.venv-$*/bin/pytest $(TESTS)
 
-# PyTorch is held at the release that trains the bundled models. cuda-toolkit only names other wheels,
-# and is left out because the two CUDA extras need different releases of it.
+# PyTorch is held at the release that trains the bundled models. CUDA 12 needs other releases of shared wheels.
 constraints: $(UV)
-	echo "# The releases that make test and the Docker images install. Written by make constraints." > .venv-uv/pins
-	echo "torch==2.13.0" | $(COMPILE) --constraint - --extra test --extra retrain --extra cuda13 \
-		--no-emit-package cuda-toolkit >> .venv-uv/pins
-	$(COMPILE) --extra cuda12 | grep -E 'cu(da)?12' >> .venv-uv/pins
-	mv .venv-uv/pins constraints.txt
+	echo "torch==2.13.0" | $(PIN) constraints.txt --constraint - --extra test --extra retrain --extra cuda13
+	$(PIN) docker/constraints-cuda12.txt --extra cuda12
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

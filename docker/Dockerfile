@@ -4,7 +4,9 @@ ARG PYTHON=3.12
 FROM python:${PYTHON}-slim AS wheel
 WORKDIR /source
 COPY . .
-RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheel . && cp constraints.txt /wheel
+RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheel . \
+    && cp constraints.txt docker/constraints-cuda12.txt /wheel \
+    && cp constraints.txt /wheel/constraints-cuda13.txt
 
 FROM python:${PYTHON}-slim AS base
 # The cache is open to all, so that `docker run --user` works with any id.
@@ -27,6 +29,7 @@ USER 1000
 FROM base AS cuda
 ARG CUDA=13
 RUN --mount=from=wheel,source=/wheel,target=/wheel \
-    pip install --no-cache-dir --constraint /wheel/constraints.txt "$(echo /wheel/gpuforest-*.whl)[cuda${CUDA}]"
+    pip install --no-cache-dir --constraint "/wheel/constraints-cuda${CUDA}.txt" \
+    "$(echo /wheel/gpuforest-*.whl)[cuda${CUDA}]"
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 1000

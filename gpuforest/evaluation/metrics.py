@@ -86,7 +86,7 @@ def boundary_f1(guess: np.ndarray, truth: np.ndarray, tolerance: float) -> float
     masks = [mask[window].astype(np.uint8) for mask in (guess, truth)]
     guessed, actual = (mask > cv2.erode(mask, np.ones((3, 3), np.uint8)) for mask in masks)
     if not (guessed.any() and actual.any()):
-        return 100.0 * np.array_equal(*masks)
+        return 100.0 * np.array_equal(guess, truth)
 
     def share_matched(outline: np.ndarray, other: np.ndarray) -> float:
         distances = cv2.distanceTransform(np.logical_not(other).astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
