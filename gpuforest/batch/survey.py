@@ -53,7 +53,7 @@ def survey(job: Job, ledger: Ledger, files: Files) -> Survey:
             first_change = min(first_change, entry.index)
         if not entry.occurrence and not entry.tally.failures:
             total += 1
-            left_out += not same and _is_left_out(earlier_base / entry.source, item and job.base / item.source)
+            left_out += not same and _is_left_out(job, earlier_base / entry.source, item)
     # More likely another job, or a slip, than a wish to lose most of this one.
     if left_out > total / 2 and (job.folder / RESULTS).exists():
         raise InputError(
@@ -64,9 +64,10 @@ def survey(job: Job, ledger: Ledger, files: Files) -> Survey:
     return found
 
 
-def _is_left_out(earlier: Path, now: Path | None) -> bool:
+def _is_left_out(job: Job, earlier: Path, item: Input | None) -> bool:
     """Whether an earlier input is still there, and is not what its source now stands for."""
-    return earlier != now and os.path.exists(earlier)  # noqa: PTH110 (it must not raise where we cannot look)
+    named = item is not None and job.base / item.source == earlier
+    return not named and os.path.exists(earlier)  # noqa: PTH110 (it must not raise where we cannot look)
 
 
 def _is_same(job: Job, entry: Entry, item: Input) -> bool:
