@@ -15,7 +15,14 @@ from gpuforest.backend import get_backend
 from gpuforest.core.arrays import Array, as_complex, as_pairs, present, to_host
 from gpuforest.core.errors import InputError, ModelFileError
 from gpuforest.core.faces import Faces
-from gpuforest.core.geometry import affine_matrices, box_similarities, similarity_boxes, similarity_fitter, windows
+from gpuforest.core.geometry import (
+    affine_matrices,
+    box_similarities,
+    rounded_product,
+    similarity_boxes,
+    similarity_fitter,
+    windows,
+)
 from gpuforest.detect import bundled_detector
 from gpuforest.io import inputs
 from gpuforest.io.inputs import Images, checked_boxes
@@ -45,6 +52,7 @@ class Model:
         self.scheme, self.backend = stages[0].scheme, stages[0].backend
         scale, x, y = self.detection_box = tuple(map(float, detection_box))
         self._from_detection = np.array([[scale, complex(x, y)], [0, 1]], np.complex128)
+        self._fitter = similarity_fitter(stages[0].mean_shape).astype(np.complex128)
         mask_sizes = [size for stage in stages if (size := stage.mask_size(stage.settings))]
         self.has_masks, self._mask_size = bool(mask_sizes), mask_sizes[-1] if mask_sizes else 0
         self.chunk = self.backend.chunk(max(stage.face_bytes for stage in stages))
@@ -94,9 +102,7 @@ class Model:
         def fit(group: Images, names: Callable[[int], str], given: Any) -> Faces:
             if given is None and detector is None:
                 image_index, found = bundled_detector(self.backend)(group, min_size)
-                similarities = (box_similarities(found, group.xp) @ group.hold(self._from_detection)).astype(
-                    np.complex64
-                )
+                similarities = rounded_product(box_similarities(found, group.xp), group.hold(self._from_detection))
                 return self._fit(group, image_index, similarities, found)
             if detector is not None:
                 given = [detector(to_host(group[index])) for index in range(len(group))]
@@ -117,7 +123,7 @@ class Model:
                 return inputs.checked_points(values, count, name)
 
             image_index, rows = inputs.face_rows(group, given, (count, 2), check, names)
-            similarities = as_complex(rows) @ group.hold(similarity_fitter(self.stages[0].mean_shape))
+            similarities = rounded_product(as_complex(rows), group.hold(self._fitter))
             return self._fit(group, image_index, similarities, None)
 
         return self._over_images(images, points, "points", color, fit)

@@ -82,7 +82,8 @@ def test_batch_size_and_order_do_not_matter(small_model, preset):
     model, order = gpuforest.load(small_model(preset), "cpu"), np.random.default_rng(0).permutation(40)
     whole = model.predict(IMAGES, BOXES)
     singly = gpuforest.Faces.concatenate([model.predict(IMAGES[row], BOXES[row]) for row in order])
-    assert distances(whole[order], singly).max() < 0.1
+    for name in ("points", "scores", "visibility", "crop_masks", "mask_matrices"):
+        np.testing.assert_array_equal(getattr(singly, name), getattr(whole[order], name), name)
 
 
 @pytest.mark.parametrize("preset", PRESETS)

@@ -23,6 +23,14 @@ def to_face(similarities: Array, points: Array) -> Array:
     return (points - similarities[:, 1:]) / similarities[:, :1]
 
 
+def rounded_product(rows: Array, matrix: Array) -> Array:
+    """complex64 `rows @ matrix`, for a complex128 matrix.
+
+    A lone row's products are added in another order than a batch's. Summed in float64, both round to the same.
+    """
+    return (rows @ matrix).astype(np.complex64)
+
+
 def similarity_fitter(mean_shape: np.ndarray) -> np.ndarray:
     """(L, 2) complex64 such that `points @ fitter` is the least-squares similarity of those points."""
     centred = mean_shape.astype(np.complex128) - mean_shape.mean()

@@ -14,6 +14,7 @@ from gpuforest.nets.weights import CONVOLUTION_LEVELS, RANGE, SCALE, SUM, dequan
 FORBIDDEN = -1e4  # Added to the logit of a pair that may not attend.
 QUAD = 4  # The quick 8-bit kernels take channels in fours.
 READS_TOGETHER = 8
+NARROW = 16  # Fewer outputs than this do not fill a vector.
 
 
 class Quantised(Node):
@@ -28,12 +29,15 @@ class Quantised(Node):
 
 
 class GraphLayers:
-    """`layers.InferenceLayers` on the nodes of a graph, with weights as they are stored."""
+    """`layers.InferenceLayers` on the nodes of a graph, with weights as they are stored.
+
+    A face's sums are added in the same order in any batch, unless they are `exact` and so need no order.
+    """
 
     xp: Any = Functions
 
-    def __init__(self, stored: Mapping[str, np.ndarray]) -> None:
-        self.stored, self.weights = stored, dequantise(stored)
+    def __init__(self, stored: Mapping[str, np.ndarray], exact: bool = False) -> None:
+        self.stored, self.weights, self.exact = stored, dequantise(stored), exact
 
     def constant(self, array: np.ndarray) -> np.ndarray:
         return array.astype(np.float32)
@@ -103,10 +107,15 @@ class GraphLayers:
         weight, bias = self._layer(name)
         if weight.shape != (*inputs.shape[1:], bias.shape[-1]):
             raise ValueError(f"cannot multiply {inputs.shape} by {weight.shape}")
-        # With a factor of 1, the runtime would sum a lone face in another order, and so round it differently.
-        shape = (inputs.shape[1], len(inputs), bias.shape[-1])
-        by_part = Node(f"{RUNTIME_DOMAIN}.FusedMatMul", [inputs.swapaxes(0, 1), weight / 2], shape, alpha=2.0)
-        outputs = by_part.swapaxes(0, 1) + bias
+        if self.exact:
+            outputs = (inputs.swapaxes(0, 1) @ weight).swapaxes(0, 1)
+        elif bias.shape[-1] < NARROW:
+            # With a factor of 1, the runtime would add a lone face's products in another order.
+            operands, shape = [inputs.swapaxes(0, 1), weight / 2], (len(bias), len(inputs), bias.shape[-1])
+            outputs = Node(f"{RUNTIME_DOMAIN}.FusedMatMul", operands, shape, alpha=2.0).swapaxes(0, 1)
+        else:  # A face at a time, which spares each call from repacking the weights.
+            outputs = (inputs[:, :, None] @ weight).reshape(len(inputs), *bias.shape)
+        outputs += bias
         return self.relu(outputs) if relu else outputs
 
     def mix(self, matrix: np.ndarray, tokens: Node) -> Node:

@@ -20,31 +20,31 @@ Forward: TypeAlias = Callable[..., Sequence[Any]]
 Builder: TypeAlias = Callable[[InferenceLayers], Forward]
 
 
-def load_network(backend: Backend, stored: Mapping[str, np.ndarray], build: Builder, half: bool = False) -> Forward:
+def load_network(backend: Backend, stored: Mapping[str, np.ndarray], build: Builder, exact: bool = False) -> Forward:
     """The forward pass that `build` makes: as a graph on the CPU, and on arrays elsewhere.
 
-    half: lets a GPU multiply in float16.
+    exact: its sums are exact in float32, which a GPU must then keep to. Otherwise it may multiply in float16.
     """
     if isinstance(backend, CpuBackend):
-        return GraphNetwork(stored, build)
-    return build(ArrayLayers.from_stored(backend, stored, half))
+        return GraphNetwork(stored, build, exact)
+    return build(ArrayLayers.from_stored(backend, stored, half=not exact))
 
 
 def load_exact_network(backend: Backend, stored: Mapping[str, np.ndarray], build: Builder) -> Forward:
-    """The same, with sums that all devices agree on to the last digit."""
-    return load_network(backend, in_fixed_point(stored), lambda layers: build(ExactLayers(layers)))
+    """The same, with weights and inputs rounded so that its sums are exact."""
+    return load_network(backend, in_fixed_point(stored), lambda layers: build(ExactLayers(layers)), exact=True)
 
 
 class GraphNetwork:
     """It is traced at its first call, whose inputs fix all lengths but the number of faces."""
 
-    def __init__(self, stored: Mapping[str, np.ndarray], build: Builder) -> None:
-        self._stored, self._build = stored, build
+    def __init__(self, stored: Mapping[str, np.ndarray], build: Builder, exact: bool = False) -> None:
+        self._stored, self._build, self._exact = stored, build, exact
         self._session: Forward | None = None
 
     def onnx_model(self, *arrays: np.ndarray) -> bytes:
         inputs = [Node("", [], (1, *array.shape[1:]), array.dtype) for array in arrays]
-        return serialise(inputs, self._build(GraphLayers(self._stored))(*inputs))
+        return serialise(inputs, self._build(GraphLayers(self._stored, self._exact))(*inputs))
 
     def __call__(self, *arrays: np.ndarray) -> Sequence[np.ndarray]:
         if self._session is None:  # Two threads may both get here, and either one's session will do.

@@ -17,7 +17,7 @@ from gpuforest.core.geometry import Crop, spread_points, square_grid, to_face, t
 from gpuforest.core.settings import ExampleSettings, Section, between
 from gpuforest.nets.inference import Forward, load_exact_network
 from gpuforest.nets.layers import InferenceLayers, point_network
-from gpuforest.stages.base import DataSize, FaceBatch, Stage
+from gpuforest.stages.base import Cropper, DataSize, FaceBatch, Stage
 
 FIT_FACE_SIZE, FIT_POINTS, FIT_WIDTH = 44, 32, 96
 SHAPE_GAIN = 8.0  # Brings a point's distance from the mean shape to about 1.
@@ -59,15 +59,13 @@ class Reader:
         extent = 2 * max(np.abs(mean_shape.real).max(), np.abs(mean_shape.imag).max()) + 0.15
         self.crop = Crop(2 * min(round(extent * face_size / 2) + 7, 512), face_size)
         self.cells = self.crop.shrunk(2)
-        self.crop_matrix, self.mean_shape = backend.upload(self.crop.matrix()), backend.upload(mean_shape)
+        self.cropper, self.mean_shape = Cropper(backend, self.crop), backend.upload(mean_shape)
         self.chosen = backend.upload(spread_points(mean_shape, points_read))
         self.grid = backend.upload(as_pairs(square_grid(3, 2)).astype(np.int32))
 
     def __call__(self, views: Views, similarities: Array, points: Array) -> Reading:
         backend, units = self.backend, to_face(similarities, points)
-        planes = backend.gradient_planes(
-            backend.crop(views, similarities @ self.crop_matrix, self.crop.size, self.crop.size, 1)
-        )
+        planes = backend.gradient_planes(self.cropper(views, similarities, 1))
         positions = self.cells.to_pixels(units.take(self.chosen, axis=1))
         shape = as_pairs((units - self.mean_shape) * SHAPE_GAIN).reshape(len(similarities), -1)
         return Reading(backend.gather(planes, ORIENTATIONS, positions, self.grid), shape)

@@ -10,7 +10,7 @@ import numpy as np
 from gpuforest.backend import Backend, Views, get_backend
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import ModelFileError
-from gpuforest.core.geometry import similarity_fitter
+from gpuforest.core.geometry import Crop, rounded_product, similarity_fitter
 from gpuforest.core.schemes import Scheme
 from gpuforest.core.settings import Section
 from gpuforest.nets.inference import Builder, Forward, load_network
@@ -66,6 +66,25 @@ class FaceBatch:
         return self._extras.get(kind)
 
 
+class Cropper:
+    """Cuts one view of faces, on a device."""
+
+    def __init__(self, backend: Backend, crop: Crop) -> None:
+        self.backend, self.size = backend, crop.size
+        self._matrix = backend.upload(crop.matrix().astype(np.complex128))
+
+    def transforms(self, similarities: Array) -> Array:
+        """(F, 2) from the crop's pixels to the image's."""
+        return rounded_product(similarities, self._matrix)
+
+    def cut(self, views: Views, transforms: Array, channels: int = 3) -> Array:
+        """(F, channels, S, S) uint8."""
+        return self.backend.crop(views, transforms, self.size, self.size, channels)
+
+    def __call__(self, views: Views, similarities: Array, channels: int = 3) -> Array:
+        return self.cut(views, self.transforms(similarities), channels)
+
+
 class Stage(ABC, Generic[Inference]):
     """A step of a model. It is built from settings and plain host arrays, which are all that a file keeps of it.
 
@@ -99,7 +118,7 @@ class Stage(ABC, Generic[Inference]):
         if not 0.01 < np.abs(self.mean_shape - self.mean_shape.mean()).max() < 100:
             raise ModelFileError(f"{self.kind}.mean_shape is not of a face's size")
         with backend.active():
-            self.fitter = backend.upload(similarity_fitter(self.mean_shape))
+            self.fitter = backend.upload(similarity_fitter(self.mean_shape).astype(np.complex128))
             self.prepare()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -134,14 +153,14 @@ class Stage(ABC, Generic[Inference]):
     def apply(self, faces: FaceBatch) -> None: ...
 
     def move(self, faces: FaceBatch, points: Array) -> None:
-        faces.points, faces.similarities = points, points @ self.fitter
+        faces.points, faces.similarities = points, rounded_product(points, self.fitter)
 
     def weights(self) -> dict[str, Array]:
         """The networks' weights, as float32 on the device."""
         return {name: self.backend.upload(array) for name, array in dequantise(self.arrays).items()}
 
     def network(self, build: Builder) -> Forward:
-        return load_network(self.backend, self.arrays, build, half=True)
+        return load_network(self.backend, self.arrays, build)
 
     def checked(
         self, name: str, dtype: type, shape: tuple[int | None, ...], limits: tuple[float, float] | None = None
@@ -172,10 +191,8 @@ class CalibratedStage(Stage[Inference]):
     """A stage whose convolutions can run in 8 bits, once training has measured the ranges of their outputs."""
 
     eight_bit = True
-
-    @abstractmethod
-    def crops(self, faces: FaceBatch) -> Array:
-        """The network's input."""
+    cropper: Cropper
+    """Gives the network's input."""
 
     @abstractmethod
     def build(self, ops: InferenceLayers) -> Forward: ...

@@ -123,7 +123,7 @@ class Forest(Stage[ForestInference]):
         sums = backend.fuse_mask(leaves, self.corners, self.leaf_labels, self.labels, planes.size)
         mask = sums[:, planes.inner, planes.inner].astype(np.float32)
         mask *= self.fusion_weights
-        faces.mask = Mask(mask, faces.similarities @ planes.cell_matrix)
+        faces.mask = Mask(mask, planes.cell_transforms(faces.similarities))
         faceness = (mask.reshape(len(mask), -1).take(self.site_cells, axis=1) * 255 + 0.5).astype(np.uint8)
 
         expected = self.mean_on_device[None] if faces.points is None else to_face(faces.similarities, faces.points)

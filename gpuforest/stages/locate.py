@@ -6,7 +6,7 @@ from gpuforest.core.arrays import as_complex
 from gpuforest.core.geometry import Crop
 from gpuforest.core.settings import DescentSettings, Section, between
 from gpuforest.nets.layers import HALVE, POINTWISE, SAME, STEM, Layers, Tensor, centred
-from gpuforest.stages.base import DataSize, FaceBatch, Stage
+from gpuforest.stages.base import Cropper, DataSize, FaceBatch, Stage
 
 LIFT = 0.05
 MOVE_UNIT = 0.2  # An output of 1, in face units.
@@ -63,11 +63,10 @@ class Locate(Stage[LocateInference]):
     def prepare(self) -> None:
         # In float32: it is little work, and the next stage would magnify the rounding of 8 bits.
         self.forward = self.network(lambda ops: lambda crops: [_moves(ops, self.settings, ops.pixels(crops))])
-        self.crop_matrix = self.backend.upload(locate_crop(self.settings).matrix())
+        self.cropper = Cropper(self.backend, locate_crop(self.settings))
         self.face_bytes = 140 * self.settings.size**2
 
     def apply(self, faces: FaceBatch) -> None:
-        size, similarities = self.settings.size, faces.similarities
-        crops = self.backend.crop(faces.views, similarities @ self.crop_matrix, size, size, 3)
-        (moves,) = self.forward(crops)
+        similarities = faces.similarities
+        (moves,) = self.forward(self.cropper(faces.views, similarities))
         faces.similarities = similarities + as_complex(moves) * similarities[:, :1]

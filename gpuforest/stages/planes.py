@@ -9,7 +9,8 @@ from gpuforest.core.arrays import Array, as_pairs, present, whole_numbers
 from gpuforest.core.geometry import Crop, square_grid, to_face
 from gpuforest.forest.settings import ForestInference
 from gpuforest.nets.inference import Forward, load_network
-from gpuforest.stages.base import FaceBatch
+from gpuforest.nets.layers import InferenceLayers
+from gpuforest.stages.base import Cropper, FaceBatch
 
 SHAPE_LIFT = 0.12
 GABOR_SCALES, GABOR_ANGLES, HOG_BINS = 4, 8, 4
@@ -30,10 +31,7 @@ class Planes(ABC):
         self.margin = (max(settings.patch, settings.label_patch) + 1) // 2
         self.size = self.cells.size + 2 * self.margin
         self.inner = slice(self.margin, self.margin + self.cells.size)
-        self.crop_matrix, self.cell_matrix = (
-            backend.upload(self.crop.matrix()),
-            backend.upload(self.cells.matrix()),
-        )
+        self.cropper, self.cell_transforms = Cropper(backend, self.crop), Cropper(backend, self.cells).transforms
 
     @property
     def count(self) -> int:
@@ -42,11 +40,6 @@ class Planes(ABC):
     @property
     def face_bytes(self) -> int:
         return self.count * self.size**2 + self.SCRATCH_BYTES * self.crop.size**2
-
-    def _crops(self, faces: FaceBatch, channels: int) -> Array:
-        return self.backend.crop(
-            faces.views, faces.similarities @ self.crop_matrix, self.crop.size, self.crop.size, channels
-        )
 
     @abstractmethod
     def __call__(self, faces: FaceBatch) -> Array:
@@ -69,9 +62,11 @@ def gabor_filters(scale: int) -> np.ndarray:
 def _filter_bank(backend: Backend, bank: np.ndarray) -> Forward:
     side, count = round(len(bank) ** 0.5), bank.shape[1]
     weights, window = {"bank.weight": bank, "bank.bias": np.zeros(count, np.float32)}, Window(side, padding=side // 2)
-    return load_network(
-        backend, weights, lambda ops: lambda grey: [ops.convolve("bank", grey, count, window).transpose(0, 3, 1, 2)]
-    )
+
+    def build(ops: InferenceLayers) -> Forward:
+        return lambda grey: [ops.convolve("bank", grey, count, window).transpose(0, 3, 1, 2)]
+
+    return load_network(backend, weights, build, exact=True)
 
 
 class GaborPlanes(Planes):
@@ -93,7 +88,7 @@ class GaborPlanes(Planes):
         return self.xp.ascontiguousarray(self.filters[name](grey[..., None])[0])
 
     def __call__(self, faces: FaceBatch) -> Array:
-        xp, grey = self.xp, self._crops(faces, 1)[:, 0].astype(np.float32)
+        xp, grey = self.xp, self.cropper(faces.views, faces.similarities, 1)[:, 0].astype(np.float32)
         share = np.float32(1 / self.crop.size**2)
         grey -= xp.rint(grey.sum(axis=(1, 2), keepdims=True) * share)
         gain = 1 / (xp.abs(grey).sum(axis=(1, 2), keepdims=True)[:, None] * share + 2)
@@ -135,7 +130,7 @@ class ShapePlanes(Planes):
         self.normals, self.projector = backend.upload(normals.astype(np.int32)), backend.upload(normals)
 
     def __call__(self, faces: FaceBatch) -> Array:
-        backend, xp, crops = self.backend, self.xp, self._crops(faces, 3)
+        backend, xp, crops = self.backend, self.xp, self.cropper(faces.views, faces.similarities, 3)
         planes = backend.gradient_planes(crops, self.count, self.margin)
         points = as_pairs(self.cells.to_pixels(to_face(faces.similarities, present(faces.points))))
         hulls = whole_numbers((self.projector @ points.swapaxes(1, 2)).max(axis=2), np.int32, xp)

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuforest.backend import Backend
 from gpuforest.core.arrays import Array, as_pairs, present
-from gpuforest.core.geometry import square_grid, to_face
+from gpuforest.core.geometry import rounded_product, square_grid, to_face
 from gpuforest.core.settings import ExampleSettings, Section, between, one_of
 from gpuforest.nets.inference import Forward
 from gpuforest.nets.layers import InferenceLayers
@@ -104,7 +104,7 @@ class Visibility(Stage[VisibilityInference]):
             return
         grid = square_grid(7, 2 * self.settings.radius / 7)
         self.disc = upload(grid[np.abs(grid) <= self.settings.radius])
-        span = np.zeros(len(self.scheme), np.complex64)
+        span = np.zeros(len(self.scheme), np.complex128)
         for sign, side in zip((-1, 1), self.scheme.unit or (), strict=False):
             span[list(side)] += sign / len(side)
         self.eye_span = upload(span)
@@ -117,8 +117,8 @@ class Visibility(Stage[VisibilityInference]):
 
     def _share(self, faces: FaceBatch) -> None:
         """The paper's rule: the mask's share of a disc about the point."""
-        xp = self.xp
-        unit = present(faces.points) @ self.eye_span if self.scheme.unit else EYE_SHARE * faces.similarities[:, 0]
+        xp, points = self.xp, present(faces.points)
+        unit = rounded_product(points, self.eye_span) if self.scheme.unit else EYE_SHARE * faces.similarities[:, 0]
         radii = xp.abs(unit / present(faces.mask).transforms[:, 0])[:, None, None]
         faces.visibility = xp.clip(mask_around(self.backend, faces, radii * self.disc).mean(axis=2), 0, 1)
         if faces.fit_logits is None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuforest.backend import Views
 from gpuforest.core.arrays import Array, to_host
-from gpuforest.core.geometry import to_face
+from gpuforest.core.geometry import rounded_product, to_face
 from gpuforest.stages.align import Align, AlignSettings, Reader, Reading, fit_network, round_network
 from gpuforest.stages.base import FaceBatch
 from gpuforest.training.augmentation import compose, jitter
@@ -126,7 +126,7 @@ class Trainer:
             errors = (points - truth) / true_similarities[:, :1] * (pool.label_weights[rows] > 0)
             borrowed = random.random((len(rows), 1)) < BORROWED_SHARE
             points = points + borrowed * errors[random.permutation(len(rows))] * true_similarities[:, :1]
-            similarities = points @ to_host(stage.fitter)
+            similarities = rounded_product(points, to_host(stage.fitter))
         reader = stage.readers[number]
         reading = self._read(reader, views, similarities, points)
         steps = reader.steps_to(*map(self.backend.upload, (similarities, points, truth)))
@@ -156,7 +156,9 @@ class Trainer:
         readings, fitted = [], []
         for views, similarities in ((pool.views, starts), (job.view(others), middles)):
             fitted.append(self._fitted(views, similarities, len(stage.readers)))
-            readings.append(self._read(stage.fit_reader, views, fitted[-1] @ to_host(stage.fitter), fitted[-1]))
+            readings.append(
+                self._read(stage.fit_reader, views, rounded_product(fitted[-1], to_host(stage.fitter)), fitted[-1])
+            )
         targets, weights = np.zeros((2, count + len(middles), 2), np.float32)
         targets[:count, 1] = fit_targets(fitted[0], pool.points, pool.label_weights, pool.similarities)
         lost = (

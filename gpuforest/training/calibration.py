@@ -15,5 +15,5 @@ def activation_ranges(job: Job, stage: CalibratedStage) -> Arrays:
     for number in range(BATCHES):
         random = job.random("ranges", number)
         _, faces = perturbed_start(job, job.draw(BATCH, job.corpus.by_points(), random), random, number % 2 == 0)
-        forward(stage.crops(faces))
+        forward(stage.cropper(faces.views, faces.similarities))
     return observer.ranges()

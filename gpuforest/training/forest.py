@@ -86,7 +86,7 @@ class Trainer:
             random = job.random("forest-faces", number, span.start)
             examples, batch = perturbed_start(job, faces[span], random)
             self.stack[span] = planes(batch)
-            transforms = batch.similarities @ planes.cell_matrix
+            transforms = planes.cell_transforms(batch.similarities)
             masks = to_host(crop_layers(job, examples.masks, transforms, planes.cells.size))
             points = examples.points
             if batch.points is not None:

@@ -76,10 +76,10 @@ class CpuBackend(Backend):
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         items = list(items)
-        if hasattr(self._inside, "pool"):
+        if len(items) < 2 or hasattr(self._inside, "pool"):
             return [function(item) for item in items]
         with self._one_blas_thread():
-            spread = self._pool.map if len(items) > 1 and self.threads > 1 else map
+            spread = self._pool.map if self.threads > 1 else map
             return list(spread(function, items))
 
     @contextmanager

@@ -6,7 +6,7 @@ from gpuforest.core.arrays import Array, as_complex
 from gpuforest.core.geometry import to_image
 from gpuforest.nets.inference import Forward
 from gpuforest.nets.layers import InferenceLayers, Tensor
-from gpuforest.stages.base import CalibratedStage, DataSize, FaceBatch, Mask
+from gpuforest.stages.base import CalibratedStage, Cropper, DataSize, FaceBatch, Mask
 from gpuforest.stages.glomface.network import TRUNK_STRIDE, Network, glomface_crop
 from gpuforest.stages.glomface.settings import GlomfaceInference, GlomfaceSettings
 
@@ -51,11 +51,10 @@ class Glomface(CalibratedStage[GlomfaceInference]):
         return settings.batch * (600 * settings.size**2 if settings.trunk else data.points << 22)
 
     def prepare(self) -> None:
-        settings, upload = self.settings, self.backend.upload
-        crop = glomface_crop(settings)
+        settings, crop = self.settings, glomface_crop(self.settings)
         self.forward = self.network(self.build)
-        self.crop_matrix, self.mean_on_device = upload(crop.matrix()), upload(self.mean_shape)
-        self.cell_matrix = upload(crop.shrunk(TRUNK_STRIDE).matrix())
+        self.cropper, self.cells = Cropper(self.backend, crop), Cropper(self.backend, crop.shrunk(TRUNK_STRIDE))
+        self.mean_on_device = self.backend.upload(self.mean_shape)
         self.eight_bit = bool(settings.trunk)
         self.face_bytes = 140 * crop.size**2 if settings.trunk else len(self.scheme) << 21
 
@@ -71,18 +70,15 @@ class Glomface(CalibratedStage[GlomfaceInference]):
 
         return forward
 
-    def crops(self, faces: FaceBatch) -> Array:
-        size = self.settings.size
-        return self.backend.crop(faces.views, faces.similarities @ self.crop_matrix, size, size, 3)
-
     def apply(self, faces: FaceBatch) -> None:
-        similarities, mask = faces.similarities, None
-        shape, logits, visibility, *more = self.forward(self.crops(faces))
+        similarities, transforms = faces.similarities, self.cropper.transforms(faces.similarities)
+        shape, logits, visibility, *more = self.forward(self.cropper.cut(faces.views, transforms))
+        mask: Mask | None
         if self.settings.standalone:
-            faces.mask = mask = Mask(more[0], similarities @ self.crop_matrix)
+            mask = faces.mask = Mask(more[0], transforms)
             faces.visibility, faces.fit_logits = visibility, more[1]
         else:
-            mask = Mask(more[0], similarities @ self.cell_matrix) if self.settings.trunk else None
+            mask = Mask(more[0], self.cells.transforms(similarities)) if self.settings.trunk else None
             faces.rough_scores = visibility.mean(axis=1)
         points = to_image(similarities, as_complex(shape))
         start = to_image(similarities, self.mean_on_device) if faces.points is None else faces.points
