@@ -15,6 +15,7 @@ import numpy as np
 
 from gpuforest.backend import constants
 from gpuforest.core.arrays import Array, as_pairs
+from gpuforest.core.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -64,23 +65,31 @@ class Backend(ABC):
         """The address of the first element of one of this device's arrays."""
 
     @abstractmethod
-    def view_images(self, images: list[np.ndarray], windows: np.ndarray) -> Views:
-        """Views of one (H, W, 3) uint8 RGB host image for each face, with any strides.
+    def view_images(self, images: list[Array], windows: np.ndarray) -> Views:
+        """Views of one (H, W, 3) uint8 RGB image for each face, on the host or this device, with any strides.
 
         windows: (F, 4) int64 left, top, right, bottom, inclusive and inside the image. Nothing else is read.
         """
 
     @abstractmethod
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """`function` of each item, in order, overlapped on the device's cores or streams."""
+        """`function` of each item, in order: on a CPU's cores, or queued on a GPU."""
 
     def chunk(self, face_bytes: int) -> int:
         """How many faces that each need this much memory should go through a model's stages together."""
         return max(self.work_bytes // face_bytes, 1)
 
     def active(self) -> AbstractContextManager[Any]:
-        """A context in which `xp` works on this device."""
+        """A context in which `xp` works on this device, in order with the caller's own work there."""
         return nullcontext()
+
+    def borrow(self, array: Any) -> Array:
+        """Any library's GPU array as one of `xp`, without a copy. Call it while `active`, in the caller's thread."""
+        raise InputError("this array is on a GPU, but the model is on the CPU; load it with device='cuda'")
+
+    def hand_over(self, array: Array) -> Array:
+        """An array that was made while `active`, for the caller to keep. Call it once that context has ended."""
+        return array
 
     def view_stack(self, stack: Array, image_index: Array, windows: Array) -> Views:
         """Views into an (N, H, W, 3) uint8 RGB array on this device, with any strides."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from os import PathLike
 from typing import Any, Protocol
 
@@ -16,7 +16,7 @@ from gpuforest.core.arrays import Array, to_host
 from gpuforest.core.errors import InputError
 from gpuforest.core.faces import Faces
 from gpuforest.core.threads import chunked, default_threads, in_order
-from gpuforest.io.images import as_image
+from gpuforest.io.images import as_image, is_encoded, read_if_open
 
 DLPACK_CUDA = (2, 13)
 GROUP_IMAGES = 256  # Files are decoded, fitted and dropped in groups of this many, or fewer if they are large.
@@ -36,15 +36,27 @@ class Predictor(Protocol):
 
 
 def on_gpu(array: Any) -> bool:
-    return hasattr(array, "__cuda_array_interface__") or (
-        not isinstance(array, np.ndarray)
-        and hasattr(array, "__dlpack_device__")
-        and array.__dlpack_device__()[0] in DLPACK_CUDA
-    )
+    if isinstance(array, np.ndarray):
+        return False
+    if hasattr(array, "__dlpack_device__"):
+        return array.__dlpack_device__()[0] in DLPACK_CUDA
+    return hasattr(array, "__cuda_array_interface__")
+
+
+def borrowed(values: Any, backend: Backend) -> Any:
+    """Any library's GPU array as the backend's own, if that is a GPU. Anything else is left as it is."""
+    return backend.borrow(values) if backend.xp is not np and on_gpu(values) else values
+
+
+def handed_over(faces: Faces, backend: Backend) -> Faces:
+    """A result that the caller may use on its own stream."""
+    if isinstance(faces.points, np.ndarray):
+        return faces
+    return replace(faces, **{field.name: backend.hand_over(getattr(faces, field.name)) for field in fields(faces)})
 
 
 def is_one_image(images: Any) -> bool:
-    return isinstance(images, str | PathLike | Image.Image) or getattr(images, "ndim", 4) < 4
+    return is_encoded(images) or isinstance(images, Image.Image) or getattr(images, "ndim", 4) < 4
 
 
 def for_one_image(given: Any, rank: int) -> Any:
@@ -60,17 +72,56 @@ def for_one_image(given: Any, rank: int) -> Any:
 def as_list(values: Any, what: str) -> list[Any]:
     if not isinstance(values, Iterable):
         raise InputError(f"{what} must be a sequence with one entry for each image, not {type(values).__name__}")
-    return list(values)
+    if isinstance(values, Sequence):
+        return list(values)
+    listed = []
+    for value in values:  # A generator's file may close at its next step, as a streamed archive's member does.
+        with naming(value, len(listed)):
+            listed.append(read_if_open(value))
+    return listed
 
 
 def image_name(image: Any, number: int) -> str:
     return str(image) if isinstance(image, str | PathLike) else f"image {number}"
 
 
+class naming:
+    """A context in which an InputError gets the image's number. A path's errors name it already."""
+
+    def __init__(self, image: Any, number: int) -> None:
+        self._image, self._number = image, number
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, InputError) and not isinstance(self._image, str | PathLike):
+            raise InputError(f"image {self._number}: {error}") from None
+
+
+def as_any_image(image: Any, color: str) -> Array:
+    """As `as_image`, but an array that a backend has borrowed stays on its GPU."""
+    if not on_gpu(image):
+        return as_image(image, color)
+    if image.ndim > 3:
+        raise InputError(f"an image must be (H, W) or (H, W, 1 to 4); got {image.shape}")
+    return _rgb_stack(image, color)[0]
+
+
+def _rgb_stack(images: Array, color: str) -> Array:
+    """An (N, H, W, 3) RGB view of one image or a stack of them."""
+    stack = images[None, ..., None] if images.ndim == 2 else images[None] if images.ndim == 3 else images
+    if stack.dtype != np.uint8 or stack.ndim != 4 or not 1 <= stack.shape[3] <= 4 or 0 in stack.shape[1:]:
+        raise InputError(f"images on a GPU must be uint8 (N, H, W, 1 to 4); got {images.dtype} {images.shape}")
+    if stack.shape[3] < 3:
+        return np.broadcast_to(stack[..., :1], (*stack.shape[:3], 3))  # NumPy passes this on to the array's library.
+    return stack[..., 2::-1] if color == "bgr" else stack[..., :3]
+
+
 def _numbers(values: Any, tail: tuple[int, ...], what: str, name: str) -> np.ndarray:
     try:
         array = np.asarray(values.cpu() if hasattr(values, "cpu") else to_host(values), np.float32)
-    except (TypeError, ValueError, RuntimeError) as error:
+    except (AttributeError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{name}: {what} must be an array of numbers ({error})") from None
     if (array.size and array.shape[-len(tail) :] != tail) or array.ndim > len(tail) + 1:
         raise InputError(f"{name}: {what} must have the shape (k, {', '.join(map(str, tail))}), not {array.shape}")
@@ -98,16 +149,16 @@ def checked_points(points: Any, count: int, name: str) -> np.ndarray:
 
 @dataclass(frozen=True)
 class HostImages:
-    """(H, W, 3) uint8 RGB arrays of any sizes."""
+    """(H, W, 3) uint8 RGB arrays of any sizes, whose boxes and results are on the host. Any may be on the device."""
 
     backend: Backend
-    images: list[np.ndarray]
+    images: list[Array]
     xp = np
 
     def __len__(self) -> int:
         return len(self.images)
 
-    def __getitem__(self, index: int) -> np.ndarray:
+    def __getitem__(self, index: int) -> Array:
         return self.images[index]
 
     def sizes(self) -> np.ndarray:
@@ -168,35 +219,16 @@ class StackedImages:
 Images = HostImages | StackedImages
 
 
-def from_gpu(array: Any, backend: Backend) -> Array:
-    """Another library's GPU array as the backend's, without a copy."""
-    if backend.xp is np:
-        raise InputError("this array is on a GPU, but the model is on the CPU; load it with device='cuda'")
-    if isinstance(array, backend.xp.ndarray):
-        return array
-    return backend.xp.from_dlpack(array) if hasattr(array, "__dlpack__") else backend.xp.asarray(array)
-
-
 def as_stack(images: Any, color: str, backend: Backend) -> StackedImages | None:
     """The images as one array on the backend's device, if that is how they came."""
     if color not in ("rgb", "bgr"):
         raise InputError(f"color must be 'rgb' or 'bgr', not {color!r}")
     if on_gpu(images):
-        stack = from_gpu(images, backend)
-        stack = stack[None, ..., None] if stack.ndim == 2 else stack[None] if stack.ndim == 3 else stack
-        if stack.dtype != np.uint8 or stack.ndim != 4 or not 1 <= stack.shape[3] <= 4 or 0 in stack.shape[1:]:
-            raise InputError(
-                f"images on a GPU must be uint8 (N, H, W, 1 to 4); got {images.dtype} {tuple(images.shape)}"
-            )
-    elif isinstance(images, backend.xp.ndarray) and images.ndim == 4 and images.dtype == np.uint8:
-        stack = images
-        if not 1 <= stack.shape[3] <= 4 or not stack.size:
-            return None
-    else:
-        return None
-    if stack.shape[3] < 3:
-        return StackedImages(backend, backend.xp.broadcast_to(stack[..., :1], (*stack.shape[:3], 3)))
-    return StackedImages(backend, stack[..., 2::-1] if color == "bgr" else stack[..., :3])
+        return StackedImages(backend, _rgb_stack(backend.borrow(images), color))
+    is_stack = isinstance(images, backend.xp.ndarray) and images.ndim == 4 and images.dtype == np.uint8
+    if is_stack and 1 <= images.shape[3] <= 4 and images.size:
+        return StackedImages(backend, _rgb_stack(images, color))
+    return None
 
 
 def face_rows(
@@ -212,7 +244,7 @@ def face_rows(
     """
     if hasattr(given, "shape") and tuple(given.shape[-len(tail) :]) == tail and 0 < given.ndim - len(tail) <= 2:
         if on_gpu(given) and images.xp is not np:
-            rows = from_gpu(given, images.backend).astype(np.float32).reshape(-1, *tail)
+            rows = images.backend.borrow(given).astype(np.float32).reshape(-1, *tail)
         else:
             try:
                 rows = images.hold(check(given.reshape(-1, *tail), "an image"))
@@ -223,7 +255,7 @@ def face_rows(
         with suppress(InputError):  # One check of all is far quicker. The loop below finds the image to blame.
             rows = check(np.concatenate(given), "an image")
             return images.hold(np.repeat(np.arange(len(given)), list(map(len, given)))), images.hold(rows)
-    checked = [check(values, names(index)) for index, values in enumerate(given)]
+    checked = [check(borrowed(values, images.backend), names(index)) for index, values in enumerate(given)]
     image_index = np.repeat(np.arange(len(checked)), [len(values) for values in checked])
     return images.hold(image_index), images.hold(np.concatenate([np.empty((0, *tail), np.float32), *checked]))
 
@@ -231,21 +263,21 @@ def face_rows(
 def image_groups(images: Sequence[Any], color: str, backend: Backend) -> Iterator[tuple[int, Images]]:
     """Runs of the images, each with the index of its first. Few enough files are decoded at once to bound memory."""
 
-    def load(index: int) -> np.ndarray:
-        image = images[index]
-        if isinstance(image, str | PathLike):
-            return as_image(image)
-        try:
-            return as_image(to_host(from_gpu(image, backend)) if on_gpu(image) else image, color)
-        except InputError as error:
-            raise InputError(f"{image_name(image, index)}: {error}") from None
+    def fetch(index: int) -> Any:
+        """What must be done in the caller's thread."""
+        with naming(images[index], index):
+            return backend.borrow(images[index]) if on_gpu(images[index]) else read_if_open(images[index])
 
-    if len(images) < 2 or not any(isinstance(image, str | PathLike) for image in images):
-        yield 0, HostImages(backend, [load(index) for index in range(len(images))])
+    def load(index: int, image: Any) -> Array:
+        with naming(image, index):
+            return as_any_image(image, color)
+
+    if len(images) < 2 or not any(map(is_encoded, images)):
+        yield 0, HostImages(backend, [load(index, fetch(index)) for index in range(len(images))])
         return
     threads, first = default_threads(), 0
     with ThreadPoolExecutor(threads) as pool:
-        decoded = in_order(lambda index: pool.submit(load, index), range(len(images)), threads + 1)
+        decoded = in_order(lambda index: pool.submit(load, index, fetch(index)), range(len(images)), threads + 1)
         for group in chunked(decoded, GROUP_IMAGES, lambda image: image.size / 3):
             yield first, HostImages(backend, group)
             first += len(group)

@@ -5,10 +5,10 @@ time on the device. Which images share a call depends on the inputs alone, never
 """
 
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -23,6 +23,7 @@ Item = TypeVar("Item")
 
 PIXELS_PER_FILE_BYTE = 4
 """A guess at a photo's size before it is opened. It only spreads large photos over threads."""
+GPU_CALLERS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,22 +63,38 @@ def _pixels(entry: Loaded | InputError) -> int:
     return entry.image.shape[0] * entry.image.shape[1] if isinstance(entry, Loaded) else 0
 
 
-@cache
-def _turn_on(device: str) -> Any:
-    """Threads take turns on a GPU, so that running out of memory is the doing of one batch alone."""
-    return nullcontext() if device == "cpu" else threading.Lock()
+class _Turns:
+    """A few threads share a GPU, so that one's host work overlaps another's kernels. One may ask to be alone."""
+
+    def __init__(self) -> None:
+        self._entrance, self._places = threading.Lock(), threading.Semaphore(GPU_CALLERS)
+
+    @contextmanager
+    def take(self, alone: bool) -> Iterator[None]:
+        with ExitStack() as taken:
+            with self._entrance:
+                for _ in range(GPU_CALLERS if alone else 1):
+                    taken.enter_context(self._places)
+            yield
+
+
+_turns_on: defaultdict[str, _Turns] = defaultdict(_Turns)
 
 
 def _predict_or_halve(model: Predictor, group: list[Loaded | InputError], options: dict[str, Any]) -> list[Batch]:
-    try:
-        return [_predict(model, group, options)]
-    except MemoryError:
-        pass  # Retried outside this block, whose traceback holds on to the failed call's memory.
+    """Before an image is blamed for a GPU's running out of memory, it is tried with the device to itself."""
+    device = model.backend.name
+    for alone in (False, True) if device != "cpu" and len(group) == 1 else (False,):
+        try:
+            with nullcontext() if device == "cpu" else _turns_on[device].take(alone):
+                return [_predict(model, group, options)]
+        except MemoryError:
+            pass  # Retried outside this block, whose traceback holds on to the failed call's memory.
     if len(group) > 1:
         half = len(group) // 2
         return _predict_or_halve(model, group[:half], options) + _predict_or_halve(model, group[half:], options)
     assert isinstance(group[0], Loaded)
-    return [Batch([InputError(f"{group[0].name}: {model.backend.name} has too little memory for this image")])]
+    return [Batch([InputError(f"{group[0].name}: {device} has too little memory for this image")])]
 
 
 def _predict(model: Predictor, group: list[Loaded | InputError], options: dict[str, Any]) -> Batch:
@@ -85,8 +102,7 @@ def _predict(model: Predictor, group: list[Loaded | InputError], options: dict[s
     faces, starts = None, []
     if loaded:
         boxes = None if loaded[0].boxes is None else [entry.boxes for entry in loaded]
-        with _turn_on(model.backend.name):
-            faces = model.predict([entry.image for entry in loaded], boxes, **options)
+        faces = model.predict([entry.image for entry in loaded], boxes, **options)
         starts = np.searchsorted(faces.image_index, np.arange(len(loaded) + 1)).tolist()
     rows = (slice(*ends) for ends in pairwise(starts))
     return Batch([(entry, next(rows)) if isinstance(entry, Loaded) else entry for entry in group], faces)

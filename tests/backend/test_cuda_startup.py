@@ -54,6 +54,16 @@ def test_no_such_device(standin_cupy):
         get_backend("cuda:2")
 
 
+def test_a_card_that_cuda_13_dropped(standin_cupy):
+    runtime = standin_cupy.cuda.runtime
+    volta = runtime.getDeviceProperties(0) | {"major": 7}
+    runtime.getDeviceProperties = lambda device: volta
+    with pytest.raises(DeviceError, match=r"CUDA 13 does not support.*sm_70.*gpuforest\[cuda12\]"):
+        CudaBackend()
+    runtime.runtimeGetVersion = lambda: 12_090
+    assert "sm_70" in CudaBackend().describe()
+
+
 def test_a_kernel_does_not_compile(standin_cupy, monkeypatch):
     monkeypatch.setattr("gpuforest.backend.cuda.joined_source", lambda: joined_source() + "#error planted")
     with pytest.raises(DeviceError, match=r"(?s)do not compile for Emulated GPU.*planted"):

@@ -1,4 +1,4 @@
-"""Uploads, views of images and streams."""
+"""Uploads, views of images and maps."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +9,7 @@ from gpuforest.backend import constants, get_backend
 from gpuforest.backend.cuda.staging import Staging
 from gpuforest.core.arrays import to_host
 from tests.backend import cases, oracle
-from tests.harness.standin import StreamRace, timeline
+from tests.harness.standin import StreamRace
 
 VIEW_BYTES = 8 * constants.VIEW_COLUMNS
 BLOCK = np.arange(4 * 5 * 6).reshape(4, 5, 6)
@@ -119,36 +119,6 @@ def test_map_makes_the_host_wait_for_nothing(emulated_backend):
     for _ in range(3):
         nested_sums(emulated_backend)
     assert emulated_backend.counts.syncs == 0
-
-
-def test_map_alternates_streams_but_calls_a_lone_item(cuda_backend):
-    def stream(_):
-        return cuda_backend.xp.cuda.get_current_stream().ptr
-
-    first, second, third = cuda_backend.map(stream, range(3))
-    assert first == third
-    assert len({first, second, stream(None)}) == 3
-    assert cuda_backend.map(stream, [0]) == [stream(None)]
-    assert cuda_backend.map(stream, []) == []
-
-
-def test_map_joins_its_streams_when_memory_runs_out(emulated_backend):
-    made = []
-
-    def allocate(item):
-        if item:
-            raise MemoryError
-        made.append(emulated_backend.xp.ones(2))
-
-    with pytest.raises(MemoryError):
-        emulated_backend.map(allocate, range(2))
-    assert made[0].tolist() == [1, 1]
-
-
-def test_a_missing_event_would_be_caught(emulated_backend, monkeypatch):
-    monkeypatch.setattr(timeline.Stream, "wait_event", lambda self, event: None)
-    with pytest.raises(StreamRace, match="has not waited"):
-        nested_sums(emulated_backend)
 
 
 def test_a_second_gpu_is_used_only_while_active(standin_cupy):

@@ -1,4 +1,7 @@
+import io
+import tarfile
 from itertools import count, islice
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,7 +10,7 @@ from hypothesis import strategies as st
 
 from gpuforest.core import threads
 from gpuforest.core.errors import InputError
-from gpuforest.io.images import write_image
+from gpuforest.io.images import encode_image, write_image
 from gpuforest.streaming.stream import stream
 from tests.fake_model import FakeModel, scene
 
@@ -49,6 +52,43 @@ def test_paths_are_rgb_whatever_the_order_of_arrays(tmp_path):
         1,
         0,
     ]
+
+
+def test_a_streamed_archive_s_members_are_read_before_they_close():
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        for x in range(9):
+            data, member = encode_image(scene((x, 0)), ".png"), tarfile.TarInfo(f"{x}.png")
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    with tarfile.open(fileobj=io.BytesIO(packed.getvalue()), mode="r|") as archive:
+        results = stream(FakeModel(), map(archive.extractfile, archive))
+        assert [faces.boxes[0, 0] for faces in results] == list(range(9))
+
+
+def test_bad_bytes_and_files_are_named_and_a_lone_one_is_refused():
+    data, closed = encode_image(FACE, ".png"), io.BytesIO()
+    closed.close()
+    cut, unread, whole = stream(FakeModel(), [data[:60], closed, data], errors="yield")
+    assert (str(cut)[:8], str(unread)[:8], len(whole)) == ("image 0:", "image 1:", 1)
+    for lone in data, io.BytesIO(data):
+        with pytest.raises(InputError, match="a single one"):
+            next(stream(FakeModel(), lone))
+
+
+def test_an_image_is_tried_alone_before_a_full_gpu_is_blamed_on_it():
+    model, failures = FakeModel(batch_size=1), iter([True, False, True, True])
+    model.backend, predict = SimpleNamespace(name="cuda:0"), model.predict
+
+    def crowded(*arguments, **options):
+        if next(failures):
+            raise MemoryError
+        return predict(*arguments, **options)
+
+    model.predict = crowded
+    first, second = stream(model, [FACE, FACE], threads=1, errors="yield")
+    assert len(first) == 1
+    assert "too little memory" in str(second)
 
 
 def test_an_error_comes_in_its_turn():

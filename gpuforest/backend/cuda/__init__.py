@@ -1,5 +1,6 @@
 """The CUDA backend: CuPy, and the kernels in the .cu files. Importing it does not import CuPy."""
 
+import threading
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import Any
@@ -15,10 +16,12 @@ from gpuforest.backend.cuda.regions import pack_regions
 from gpuforest.backend.cuda.self_check import self_check
 from gpuforest.backend.cuda.source import joined_source
 from gpuforest.backend.cuda.staging import Staging
-from gpuforest.backend.cuda.startup import compile_notice, failing_as, find_device
+from gpuforest.backend.cuda.startup import TURING, WHICH_EXTRA, compile_notice, failing_as, find_device
 from gpuforest.backend.cuda.streams import Streams
 from gpuforest.core.arrays import Array
-from gpuforest.core.errors import DeviceError
+from gpuforest.core.errors import DeviceError, InputError
+
+CHUNKS_AT_ONCE = 2  # However many threads call. One is prepared on the host while another is on the card.
 
 
 class CudaBackend(CudaLayers):
@@ -26,11 +29,15 @@ class CudaBackend(CudaLayers):
         """Compile the kernels for one GPU and try them. Raises DeviceError, with the cause, if that fails."""
         self.name, self._index = f"cuda:{index}", index
         self.xp = cupy = find_device(index)
+        self._streams, self._turns = Streams(cupy, index), threading.Semaphore(CHUNKS_AT_ONCE)
+        self._thread = threading.local()
         with failing_as(f"{self.name} cannot be used"), self.active():
             self._properties = cupy.cuda.runtime.getDeviceProperties(index)
-            self._has_tensor_cores = (self._properties["major"], self._properties["minor"]) >= (7, 5)
+            self._has_tensor_cores = (self._properties["major"], self._properties["minor"]) >= TURING
+            if not self._has_tensor_cores and cupy.cuda.runtime.runtimeGetVersion() >= 13_000:
+                raise DeviceError(f"CUDA 13 does not support {self.describe()}; {WHICH_EXTRA}")
             self.work_bytes = min(1 << 30, self._properties["totalGlobalMem"] // 16)
-            self._staging, self._streams = Staging(cupy), Streams(cupy)
+            self._staging = Staging(cupy)
             with failing_as(f"the kernels do not compile for {self.describe()}"), compile_notice():
                 self._launch = Launcher(cupy, joined_source())
             self.kernels = CudaKernels(self._launch, self._properties["multiProcessorCount"])
@@ -48,7 +55,25 @@ class CudaBackend(CudaLayers):
         return f"{card['name'].decode()}, sm_{card['major']}{card['minor']}, {memory:.0f} GiB"
 
     def active(self) -> AbstractContextManager[Any]:
-        return self.xp.cuda.Device(self._index)
+        return self._streams.active()
+
+    def borrow(self, array: Any) -> Array:
+        if hasattr(array, "__dlpack_device__") and (device := array.__dlpack_device__()[1]) != self._index:
+            raise InputError(
+                f"this array is on cuda:{device}, but the model is on {self.name}; "
+                f"move it there, or load the model with device='cuda:{device}'"
+            )
+        if isinstance(array, self.xp.ndarray):
+            return array
+        try:
+            self._streams.follow_producer(array)
+            viewed = self.xp.from_dlpack(array) if hasattr(array, "__dlpack__") else self.xp.asarray(array)
+        except (BufferError, RuntimeError, TypeError, ValueError) as error:
+            raise InputError(f"this {type(array).__name__} cannot be read on {self.name}: {error}") from None
+        return self.borrow(viewed)
+
+    def hand_over(self, array: Array) -> Array:
+        return self._streams.hand_over(array) if isinstance(array, self.xp.ndarray) else array
 
     def upload(self, array: np.ndarray) -> Array:
         array = np.asarray(array)
@@ -60,15 +85,30 @@ class CudaBackend(CudaLayers):
     def address(self, array: Array) -> int:
         return array.data.ptr
 
-    def view_images(self, images: list[np.ndarray], windows: np.ndarray) -> Views:
-        regions, table = pack_regions(images, windows)
+    def view_images(self, images: list[Array], windows: np.ndarray) -> Views:
+        table = np.empty((len(images), constants.VIEW_COLUMNS), np.int64)
+        table[:, constants.VIEW_LEFT :] = windows
+        on_host = np.array([isinstance(image, np.ndarray) for image in images], bool)
+        regions, layouts = pack_regions([image for image in images if isinstance(image, np.ndarray)], windows[on_host])
         with self.active():
             pixels = self.xp.empty(sum(region.nbytes for region in regions), np.uint8)
             self._staging.send(regions, pixels)
-        table[:, constants.VIEW_ADDRESS] += self.address(pixels)
-        return Views(self.upload(table), pixels)
+        layouts[:, constants.VIEW_ADDRESS] += self.address(pixels)
+        table[on_host, : constants.VIEW_LEFT] = layouts
+        if on_device := [image for image in images if not isinstance(image, np.ndarray)]:
+            table[~on_host, : constants.VIEW_LEFT] = [(self.address(image), *image.strides) for image in on_device]
+        return Views(self.upload(table), (pixels, on_device))
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """Items run on different streams, so none may use a device array that another one made."""
         with self.active():
-            return self._streams.map(function, list(items))
+            return [self._in_turn(function, item) for item in items]
+
+    def _in_turn(self, function: Callable[[Item], Result], item: Item) -> Result:
+        if getattr(self._thread, "has_turn", False):
+            return function(item)
+        with self._turns:
+            self._thread.has_turn = True
+            try:
+                return function(item)
+            finally:
+                self._thread.has_turn = False

@@ -29,10 +29,7 @@ def pack_regions(images: list[np.ndarray], windows: np.ndarray) -> tuple[list[np
             regions.append(region)
             offset += region.nbytes
 
-    table = np.empty((len(images), constants.VIEW_COLUMNS), np.int64)
-    table[:, : constants.VIEW_LEFT] = np.reshape(layouts, (-1, constants.VIEW_LEFT))
-    table[:, constants.VIEW_LEFT :] = windows
-    return regions, table
+    return regions, np.array(layouts, np.int64).reshape(-1, constants.VIEW_LEFT)
 
 
 def _cheapest_cover(faces: list[int], bounds: list[list[int]]) -> list[tuple[list[int], list[int]]]:

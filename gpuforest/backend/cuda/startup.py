@@ -18,14 +18,17 @@ from gpuforest.core.errors import DeviceError
 
 logger = logging.getLogger(__name__)
 
+TURING = (7, 5)  # The oldest cards that CUDA 13 supports, and that have the tensor cores' instructions we use.
+WHICH_EXTRA = (
+    "install gpuforest[cuda13] if the card's compute capability is 7.5 or more and the driver is 580 or later, "
+    "and else gpuforest[cuda12]; `nvidia-smi --query-gpu=compute_cap,driver_version --format=csv` prints both"
+)
+
 
 def find_device(index: int) -> Any:
     """The `cupy` module, once it has seen GPU number `index`."""
     if not find_spec("cupy"):
-        raise DeviceError(
-            "CuPy is not installed; install gpuforest[cuda13] or gpuforest[cuda12], "
-            "for the CUDA version that nvidia-smi shows"
-        )
+        raise DeviceError(f"CuPy is not installed; {WHICH_EXTRA}")
     if "cupy" not in sys.modules:
         ensure_writable_cache()
     with failing_as("CuPy is installed but cannot be imported"):

@@ -5,7 +5,7 @@ from types import ModuleType, SimpleNamespace
 
 import numpy as np
 
-from tests.harness.standin import cuda, functions
+from tests.harness.standin import cuda, functions, timeline
 from tests.harness.standin.array import DTYPES, ndarray
 from tests.harness.standin.timeline import Counts, StreamRace, counts
 
@@ -20,6 +20,8 @@ def make_cupy():
     cupy.ndarray, cupy.RawModule, cupy.cuda = ndarray, cuda.RawModule, cuda.make_namespace()
     for name in [dtype.type.__name__ for dtype in DTYPES] + ["bool_", "intp", "dtype", "finfo", "iinfo"]:
         setattr(cupy, name, getattr(np, name))
+    pool = SimpleNamespace(total_bytes=timeline.pool_bytes, free_all_blocks=timeline.free_pools)
+    cupy.get_default_memory_pool = lambda: pool
     cupy.inf, cupy.nan, cupy.pi, cupy.newaxis = np.inf, np.nan, np.pi, None
     cupy.linalg, cupy.fft = SimpleNamespace(), SimpleNamespace()
     for path, function in functions.ALLOWED.items():

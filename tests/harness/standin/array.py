@@ -47,7 +47,7 @@ def wrap(values, sources=()):
             return source
         if values.base is not None and np.may_share_memory(values, source._values):
             return ndarray(values, source._allocation)
-    return ndarray(values, Allocation())
+    return ndarray(values, Allocation(values))
 
 
 def operand(value):
@@ -97,6 +97,7 @@ class MemoryPointer:
     def __init__(self, array, offset=0):
         self._array, self._offset = array, offset
         self.ptr = array._values.ctypes.data + offset if array.size else 0
+        array._allocation.expose()
         self.device_id = array._allocation.stream.device_id
 
     def __add__(self, offset):
@@ -183,6 +184,7 @@ class ndarray:
 
     def __setitem__(self, key, value):
         key, value, values = index_operand(key), operand(value), operand(self)
+        self._allocation.touch(writing=True)
         counts.launches += 1
         check_cast(value, self.dtype)
         values[key] = value
@@ -251,7 +253,8 @@ class ndarray:
         return DLPACK_CUDA, self.device.id
 
     def __dlpack__(self, *, stream=None, **options):
-        return operand(self).__dlpack__(**options)
+        self._allocation.expose()
+        return self._values.__dlpack__(**options)
 
 
 def _add_methods():

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from gpuforest.backend.constants import VIEW_ADDRESS, VIEW_LEFT, VIEW_PIXEL_STEP, VIEW_ROW_STEP, VIEW_TOP
 from tests.harness import emulator
 from tests.harness.standin import timeline
 from tests.harness.standin.array import ndarray, operand, pinned_buffers
@@ -31,9 +32,23 @@ class RawKernel:
         (blocks,), (threads,) = grid, block
         if not (1 <= blocks <= MOST_BLOCKS and 1 <= threads <= MOST_THREADS):
             raise RuntimeError(f"CUDA_ERROR_INVALID_VALUE: {blocks} blocks of {threads} threads")
+        if self._name == "crop":
+            _touch_viewed(operand(args[1]))
         self._program.launch(self._name, blocks, threads, [_as_bytes(value) for value in args])
         timeline.counts.launches += 1
         timeline.counts.kernel_launches += 1
+
+
+def _touch_viewed(views):
+    """The one kernel that reads through addresses in a table, which no check of its arguments sees."""
+    corners = views[:, VIEW_TOP] * views[:, VIEW_ROW_STEP] + views[:, VIEW_LEFT] * views[:, VIEW_PIXEL_STEP]
+    end = 0
+    for address in np.unique(views[:, VIEW_ADDRESS] + corners).tolist():
+        if address >= end:
+            if (allocation := timeline.allocation_at(address)) is None:
+                raise RuntimeError("CUDA_ERROR_ILLEGAL_ADDRESS: a view lies in no array on the device")
+            allocation.touch()
+            end = allocation.bounds[1]
 
 
 def _as_bytes(value):
@@ -63,6 +78,9 @@ def make_namespace():
         getDevice=timeline.current_device,
         getDeviceCount=lambda: timeline.DEVICE_COUNT,
         getDeviceProperties=_properties,
+        runtimeGetVersion=lambda: 13_000,
+        eventRecord=timeline.record_event,
+        streamWaitEvent=timeline.wait_for_event,
     )
     return SimpleNamespace(
         Device=timeline.Device,

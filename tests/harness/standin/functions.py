@@ -17,7 +17,7 @@ from tests.harness.standin.array import (
     operand,
     wrap,
 )
-from tests.harness.standin.timeline import counts, get_current_stream
+from tests.harness.standin.timeline import allocation_at, counts, get_current_stream
 
 # Parameters in CuPy's order. `@` marks a device array, `~` a device array or a scalar, and `*` a sequence of
 # device arrays. `-` marks one that may not be given: NumPy lacks it, or reads it differently.
@@ -180,9 +180,14 @@ def meshgrid(*arrays, indexing="xy"):
     return _run(np.meshgrid, values, {"indexing": indexing}, [])
 
 
+def _shared(values):
+    """Another library's array lies in memory that the stand-in made, on that memory's device and stream."""
+    return ndarray(values, allocation_at(values.ctypes.data)) if values.size else wrap(values)
+
+
 def asarray(a, dtype=None, order=None):
     if not isinstance(a, ndarray) and hasattr(a, "__cuda_array_interface__"):
-        a = wrap(np.asarray(SimpleNamespace(__array_interface__=a.__cuda_array_interface__, owner=a)))
+        a = _shared(np.asarray(SimpleNamespace(__array_interface__=a.__cuda_array_interface__, owner=a)))
     if isinstance(a, ndarray):
         return a.astype(dtype or a.dtype, order or "K", copy=False)
     result = wrap(np.array(a, dtype, order=order or "K"))
@@ -203,7 +208,7 @@ def from_dlpack(array):
         raise BufferError("a CPU array cannot be imported to CuPy")
     capsule = array.__dlpack__(stream=get_current_stream().ptr)
     exporter = SimpleNamespace(__dlpack__=lambda **_: capsule, __dlpack_device__=lambda: (1, 0))
-    return wrap(np.from_dlpack(exporter), [array] if isinstance(array, ndarray) else [])
+    return _shared(np.from_dlpack(exporter))
 
 
 ALLOWED = {path: _checked(path, signature) for paths, signature in SIGNATURES.items() for path in paths.split()}

@@ -6,8 +6,11 @@ Each stream keeps a vector clock: how far it is known to lie behind every other 
 
 import itertools
 import threading
+import weakref
 import zlib
 from dataclasses import dataclass
+
+from numpy.lib.array_utils import byte_bounds
 
 DEVICE_COUNT = 2
 
@@ -41,11 +44,16 @@ counts = Counts()
 _finished = {}
 _copies_in_flight = []
 _handles = itertools.count(1)
+_streams = []
+_by_handle = weakref.WeakValueDictionary()
+_exposed = weakref.WeakValueDictionary()  # Allocations whose address has been given out.
+_lock = threading.RLock()
 
 
-def _merge(clock, other):
-    for stream, tick in other.items():
-        clock[stream] = max(clock.get(stream, 0), tick)
+def _merge(clock, other, lock=_lock):
+    with lock:
+        for stream, tick in list(other.items()):
+            clock[stream] = max(clock.get(stream, 0), tick)
 
 
 class _Current(threading.local):
@@ -79,10 +87,16 @@ class Device:
     def __exit__(self, *error):
         _current.devices.pop()
 
+    def synchronize(self):
+        for stream in list(_streams):
+            if stream.device_id == self.id:
+                stream.synchronize()
+
 
 class Event:
     def __init__(self, block=False, disable_timing=False):
-        self._clock = {}
+        self._clock, self.ptr = {}, next(_handles)
+        _by_handle[self.ptr] = self
 
     @property
     def done(self):
@@ -100,11 +114,21 @@ class Event:
                 raise StreamRace("pinned memory was changed while a copy from it was in flight")
 
 
+class _NullStream:
+    def __get__(self, instance, owner):
+        return _null_streams[current_device()]
+
+
 class Stream:
+    null = _NullStream()
+
     def __init__(self, non_blocking=False):
         self.ptr, self.device_id = next(_handles), current_device()
         self._clock = {self.ptr: 0}
         self._freed = {}  # Where other streams last used the memory in this stream's pool.
+        self._bytes = self._peak_bytes = 0
+        _streams.append(self)
+        _by_handle[self.ptr] = self
 
     def __enter__(self):
         if self.device_id != current_device():
@@ -127,8 +151,9 @@ class Stream:
         self.record().synchronize()
 
     def _advance(self):
-        self._clock[self.ptr] += 1
-        return self._clock[self.ptr]
+        with _lock:
+            self._clock[self.ptr] += 1
+            return self._clock[self.ptr]
 
     def _follows(self, stream, tick):
         return self._clock.get(stream, 0) >= tick or _finished.get(stream, 0) >= tick
@@ -136,6 +161,33 @@ class Stream:
     def _watch_source(self, source):
         self._advance()
         _copies_in_flight.append((self.record(), source, zlib.crc32(source)))
+
+
+def record_event(event, stream):
+    _by_handle[stream].record(_by_handle[event])
+
+
+def wait_for_event(stream, event):
+    _by_handle[stream].wait_event(_by_handle[event])
+
+
+_pools = set()
+
+
+def pool_bytes():
+    """What CuPy's pool would have taken since `free_pools`: it keeps each stream's peak for that stream."""
+    return sum(stream._peak_bytes for stream in _pools)
+
+
+def free_pools():
+    while _pools:
+        stream = _pools.pop()
+        stream._peak_bytes = stream._bytes
+
+
+def allocation_at(address):
+    with _lock:
+        return next((each for each in list(_exposed.values()) if each.bounds[0] <= address < each.bounds[1]), None)
 
 
 _null_streams = []
@@ -147,27 +199,38 @@ for _index in range(DEVICE_COUNT):
 class Allocation:
     """The memory behind an array and its views. It returns to the pool of the stream that made it."""
 
-    def __init__(self):
-        self._visits = {}
+    def __init__(self, values):
+        self._values, self._visits = values, {}
         self.stream = stream = get_current_stream()
-        self._born = stream._advance()
-        freed, stream._freed = stream._freed, {}
+        self._written = stream.ptr, stream._advance()
+        with _lock:
+            stream._bytes += values.nbytes
+            stream._peak_bytes = max(stream._peak_bytes, stream._bytes)
+            _pools.add(stream)
+            freed, stream._freed = stream._freed, {}
         if not all(stream._follows(*visit) for visit in freed.items()):
             raise StreamRace("the pool may hand out memory that another stream is still using")
 
-    def touch(self):
+    def expose(self):
+        if id(self) not in _exposed:
+            self.bounds = byte_bounds(self._values)
+            with _lock:
+                _exposed[id(self)] = self
+
+    def touch(self, writing=False):
         stream = get_current_stream()
         tick = stream._advance()
-        if stream is self.stream:
-            return
         if stream.device_id != self.stream.device_id:
             raise ValueError(f"the array is on device {self.stream.device_id}, but {stream.device_id} is current")
-        if not stream._follows(self.stream.ptr, self._born):
-            raise StreamRace(
-                "an array is used on a stream that has not waited for the stream that made it; "
-                "was it made and cached inside an item of `map`?"
-            )
+        if not stream._follows(*self._written):
+            raise StreamRace("an array is used on a stream that has not waited for the stream that wrote it")
         self._visits[stream.ptr] = tick
+        if writing:
+            if not all(stream._follows(*visit) for visit in list(self._visits.items())):
+                raise StreamRace("an array is overwritten while another stream may still be reading it")
+            self._written = stream.ptr, tick
 
-    def __del__(self, merge=_merge):
-        merge(self.stream._freed, self._visits)
+    def __del__(self, merge=_merge, lock=_lock):
+        with lock:
+            self.stream._bytes -= self._values.nbytes
+            merge(self.stream._freed, self._visits)
