@@ -74,7 +74,7 @@ def as_list(values: Any, what: str) -> list[Any]:
         raise InputError(f"{what} must be a sequence with one entry for each image, not {type(values).__name__}")
     if isinstance(values, Sequence):
         return list(values)
-    listed = []
+    listed: list[Any] = []
     for value in values:  # A generator's file may close at its next step, as a streamed archive's member does.
         with naming(value, len(listed)):
             listed.append(read_if_open(value))
