@@ -156,9 +156,8 @@ class Trainer:
         readings, fitted = [], []
         for views, similarities in ((pool.views, starts), (job.view(others), middles)):
             fitted.append(self._fitted(views, similarities, len(stage.readers)))
-            readings.append(
-                self._read(stage.fit_reader, views, rounded_product(fitted[-1], to_host(stage.fitter)), fitted[-1])
-            )
+            ends = rounded_product(fitted[-1], to_host(stage.fitter))
+            readings.append(self._read(stage.fit_reader, views, ends, fitted[-1]))
         targets, weights = np.zeros((2, count + len(middles), 2), np.float32)
         targets[:count, 1] = fit_targets(fitted[0], pool.points, pool.label_weights, pool.similarities)
         lost = (

@@ -1,4 +1,4 @@
-"""Reading planes and feature maps at scattered places."""
+"""Reading planes and feature maps at scattered positions."""
 
 import numpy as np
 
@@ -6,30 +6,66 @@ from gpuforest.backend import constants as c
 from gpuforest.backend.cpu.compiling import fixed_point, flat, kernel
 
 ONE = 1 << c.BLEND_BITS
+LANES, EVERY_BYTE = 8, 0x0101010101010101
+i32 = np.int32
+
+
+@kernel
+def _pack(planes: np.ndarray, first: int, words: np.ndarray) -> None:
+    """Each pixel of LANES planes from `first` on as the bytes of a word. The last plane repeats if they run out."""
+    out, last = flat(words), len(planes) - 1
+    for half in range(2):
+        p, q = flat(planes[min(first + 4 * half, last)]), flat(planes[min(first + 4 * half + 1, last)])
+        r, s = flat(planes[min(first + 4 * half + 2, last)]), flat(planes[min(first + 4 * half + 3, last)])
+        for at in range(len(words)):
+            quad = np.int64(p[at]) | np.int64(q[at]) << 8 | np.int64(r[at]) << 16 | np.int64(s[at]) << 24
+            out[at] = out[at] | quad << 32 if half else quad
+
+
+@kernel
+def _read_corners(
+    words: np.ndarray, width: int, height: int, points: np.ndarray, grid: np.ndarray, reads: np.ndarray
+) -> None:
+    """reads: (6, sites) the four words about each site, and then its two shares in every byte."""
+    pixels, out, sites, to = flat(words), flat(reads), reads.shape[1], 0
+    for point in range(len(points)):
+        x, y = fixed_point(points[point, 0], c.BLEND_BITS), fixed_point(points[point, 1], c.BLEND_BITS)
+        across, down = (x & (ONE - 1)) * EVERY_BYTE, (y & (ONE - 1)) * EVERY_BYTE
+        for site in range(len(grid)):
+            column, row = (x >> c.BLEND_BITS) + grid[site, 0], (y >> c.BLEND_BITS) + grid[site, 1]
+            left, right = min(max(column, 0), width - 1), min(max(column + 1, 0), width - 1)
+            top, bottom = min(max(row, 0), height - 1) * width, min(max(row + 1, 0), height - 1) * width
+            out[to], out[sites + to] = pixels[top + left], pixels[top + right]
+            out[2 * sites + to], out[3 * sites + to] = pixels[bottom + left], pixels[bottom + right]
+            out[4 * sites + to], out[5 * sites + to] = across, down
+            to += 1
+
+
+@kernel
+def _blend(reads: np.ndarray, blends: np.ndarray) -> None:
+    lanes, out, count = flat(reads.view(np.uint8)), flat(blends), blends.size
+    for at in range(count):
+        across, down = i32(lanes[4 * count + at]), i32(lanes[5 * count + at])
+        top = i32(lanes[at] * i32(ONE - across) + lanes[count + at] * across)
+        bottom = i32(lanes[2 * count + at] * i32(ONE - across) + lanes[3 * count + at] * across)
+        out[at] = i32(i32(top * i32(ONE - down) + bottom * down) >> 2 * c.BLEND_BITS)
 
 
 @kernel
 def gather(planes: np.ndarray, points: np.ndarray, grid: np.ndarray, features: np.ndarray) -> None:
-    height, width = planes.shape[2:]
-    count, area = features.shape[3], height * width
+    """Scattered reads fetch LANES planes at once, and the blending is then one long loop that is vectorised."""
+    (height, width), count, sites = planes.shape[2:], features.shape[3], points.shape[1] * len(grid)
+    words, reads = np.empty(height * width, np.int64), np.empty((6, sites), np.int64)
+    blends = np.empty((sites, LANES), np.float32)
     for face in range(len(planes)):
-        pixels, out, to = flat(planes[face]), flat(features[face]), 0
-        for point in range(points.shape[1]):
-            x = fixed_point(points[face, point, 0], c.BLEND_BITS)
-            y = fixed_point(points[face, point, 1], c.BLEND_BITS)
-            across, down = x & (ONE - 1), y & (ONE - 1)
-            # One product weighs two neighbours: its middle 32 bits are the blend of the pair.
-            upper = (ONE - down) * ((ONE - across) << 32 | across)
-            lower = down * ((ONE - across) << 32 | across)
-            for site in range(len(grid)):
-                column, row = (x >> c.BLEND_BITS) + grid[site, 0], (y >> c.BLEND_BITS) + grid[site, 1]
-                left, right = min(max(column, 0), width - 1), min(max(column + 1, 0), width - 1)
-                top, bottom = min(max(row, 0), height - 1) * width, min(max(row + 1, 0), height - 1) * width
-                for _ in range(count):
-                    above = np.int64(pixels[top + left]) | np.int64(pixels[top + right]) << 32
-                    below = np.int64(pixels[bottom + left]) | np.int64(pixels[bottom + right]) << 32
-                    out[to] = np.int32((above * upper + below * lower) >> 32 + 2 * c.BLEND_BITS)
-                    top, bottom, to = top + area, bottom + area, to + 1
+        rows = features[face].reshape(sites, count)
+        for first in range(0, count, LANES):
+            _pack(planes[face], first, words)
+            _read_corners(words, width, height, points[face], grid, reads)
+            _blend(reads, rows if count == LANES else blends)
+            for lane in range(0 if count == LANES else min(LANES, count - first)):
+                for site in range(sites):
+                    rows[site, first + lane] = blends[site, lane]
 
 
 @kernel
