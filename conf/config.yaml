@@ -13,6 +13,7 @@ data:
   withhold_masks: 0.0 # Share of the masks that training ignores.
   max_faces: 0 # Faces to take from each data set; 0 takes all.
   face_size: 96 # Larger faces are scaled down to this many pixels as they load.
+  own_points: false # With --init: learn the data's points in place of the model's.
 
 augment:
   mirror: true # Needs the scheme's mirror table.

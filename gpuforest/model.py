@@ -138,6 +138,7 @@ class Model:
 
     def _over_images(self, images: Any, given: Any, what: str, color: str, fit: Callable[..., Faces]) -> Faces:
         with self.backend.active():
+            images, given = inputs.borrowed(images, self.backend), inputs.borrowed(given, self.backend)
             stack = inputs.as_stack(images, color, self.backend)
             if inputs.is_one_image(images):
                 images, given = [images], inputs.for_one_image(given, 2 if what == "boxes" else 3)
@@ -155,7 +156,8 @@ class Model:
 
                 faces = fit(group, names, None if given is None else given[first : first + len(group)])
                 parts.append(replace(faces, image_index=faces.image_index + first) if first else faces)
-            return Faces.concatenate(parts)
+            joined = Faces.concatenate(parts)
+        return inputs.handed_over(joined, self.backend)
 
     def _fit(self, images: Images, image_index: Array, similarities: Array, boxes: Array) -> Faces:
         """Run the stages on a chunk of faces at a time. The arguments are where `images` holds its arrays."""

@@ -51,6 +51,7 @@ class DataSettings(Section):
     withhold_masks: float = between(0, 1)
     max_faces: int = between(0, 10_000_000)
     face_size: int = between(32, 512)
+    own_points: bool = required()
 
 
 @dataclass(kw_only=True)
