@@ -159,7 +159,7 @@ class Model:
             joined = Faces.concatenate(parts)
         return inputs.handed_over(joined, self.backend)
 
-    def _fit(self, images: Images, image_index: Array, similarities: Array, boxes: Array) -> Faces:
+    def _fit(self, images: Images, image_index: Array, similarities: Array, boxes: Array | None) -> Faces:
         """Run the stages on a chunk of faces at a time. The arguments are where `images` holds its arrays."""
         xp, sizes = self.backend.xp, images.sizes()[image_index]
         regions = windows(similarities, sizes, images.xp)
@@ -173,7 +173,7 @@ class Model:
 
         if not len(similarities):
             return self._no_faces(images.xp)
-        # An even number of equal chunks keeps two cores or streams busy to the end.
+        # An even number of equal chunks keeps two cores busy to the end.
         count = (
             1
             if len(similarities) <= self.chunk
@@ -183,7 +183,7 @@ class Model:
         faces = Faces.concatenate(self.backend.map(fit, chunks), xp)
         return faces if images.xp is xp else faces.to_host()
 
-    def _result(self, faces: FaceBatch, image_index: Array, sizes: Array, boxes: Array) -> Faces:
+    def _result(self, faces: FaceBatch, image_index: Array, sizes: Array, boxes: Array | None) -> Faces:
         xp, points = self.backend.xp, as_pairs(present(faces.points))
         scores = faces.rough_scores if faces.fit_logits is None else self.backend.sigmoid(faces.fit_logits).prod(axis=1)
         boxes = similarity_boxes(faces.similarities, xp) if boxes is None else boxes

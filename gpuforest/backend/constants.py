@@ -25,8 +25,8 @@ LEAF_THRESHOLD = 256  # Above every difference of two bytes.
 NODE_OFFSET_A, NODE_OFFSET_B, NODE_THRESHOLD, NODE_CHILD = 0, 1, 2, 3
 
 SCAN_DEPTH = 3  # A cascade's trees are all complete, and this deep.
-SCAN_LIMIT = 10000  # No sum of a cascade's leaves, and no floor, is further from 0.
-SCAN_REJECTED = -3 * SCAN_LIMIT  # No leaf lifts this to a floor.
+SCAN_LIMIT = 10000  # No sum of a cascade's leaves, and no rejection threshold, is further from 0.
+SCAN_REJECTED = -3 * SCAN_LIMIT  # No leaf lifts this to a rejection threshold.
 
 # Columns of a vote. A leaf's votes are sorted by distance, and a weight of 0 ends them.
 VOTE_POINT, VOTE_X, VOTE_Y, VOTE_WEIGHT = 0, 1, 2, 3

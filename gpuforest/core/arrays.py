@@ -4,8 +4,8 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-Array: TypeAlias = Any
-"""A NumPy or a CuPy array, whichever the backend in use holds."""
+Array: TypeAlias = np.ndarray
+"""A NumPy or a CuPy array, whichever the backend holds. CuPy has no type stubs, and mirrors NumPy's interface."""
 Value = TypeVar("Value")
 
 
@@ -15,7 +15,7 @@ def present(value: Value | None) -> Value:
     return value
 
 
-def to_host(array: Array) -> np.ndarray:
+def to_host(array: Any) -> np.ndarray:
     """The array as NumPy. For a device array this copies, and waits for the device."""
     return array.get() if hasattr(array, "__cuda_array_interface__") else np.asarray(array)
 

@@ -16,7 +16,7 @@ from gpuforest.core.schemes import Scheme
 class Faces:
     """F faces of L points. Coordinates are 0-based pixels of the upright source image.
 
-    image_index: (F,) int64, the place of each face's image in the call.
+    image_index: (F,) int64, the index of each face's image in the call.
     image_sizes: (F, 2) int64 height and width of that image.
     boxes: (F, 4) float32 x0, y0, x1, y1.
     scores: (F,) float32 confidence, from 0 to 1, that this is a well-fitted face.
@@ -33,10 +33,10 @@ class Faces:
     boxes: Array
     scores: Array
     points: Array
-    visibility: Array = None
-    crop_masks: Array = None
-    mask_matrices: Array = None
-    track_ids: Array = None
+    visibility: Array | None = None
+    crop_masks: Array | None = None
+    mask_matrices: Array | None = None
+    track_ids: Array | None = None
 
     def __post_init__(self) -> None:
         for name, array in self._arrays().items():
@@ -54,7 +54,8 @@ class Faces:
         if isinstance(rows, int | np.integer):
             row = range(len(self))[rows]
             rows = slice(row, row + 1)
-        return replace(self, **{name: array[rows] for name, array in self._arrays().items()})
+        picked: dict[str, Any] = {name: array[rows] for name, array in self._arrays().items()}
+        return replace(self, **picked)
 
     def _arrays(self) -> dict[str, Array]:
         return {name: array for name in _ARRAY_FIELDS if (array := getattr(self, name)) is not None}
@@ -69,12 +70,11 @@ class Faces:
 
     def to_host(self) -> "Faces":
         """The same faces in NumPy arrays."""
-        on_host: dict[str, Array] = {name: to_host(array) for name, array in self._arrays().items()}
+        on_host: dict[str, Any] = {name: to_host(array) for name, array in self._arrays().items()}
         return replace(self, **on_host)
 
     def mask(self, index: int) -> np.ndarray:
-        """(H, W) float32 in the source image's frame; 1 is visible face."""
-        self._need_masks()
+        """(H, W) float32 over the whole source image; 1 is visible face."""
         height, width = to_host(self.image_sizes[index]).tolist()
         window, values = self.mask_window(index)
         mask = np.zeros((height, width), np.float32)
@@ -83,8 +83,8 @@ class Faces:
 
     def mask_window(self, index: int) -> tuple[tuple[slice, slice], np.ndarray]:
         """The rows and columns of the image that the mask touches, and its uint8 values there."""
-        self._need_masks()
-        crop, matrix = to_host(self.crop_masks[index]), to_host(self.mask_matrices[index]).astype(np.float64)
+        crop, matrix = to_host(_needed(self.crop_masks)[index]), to_host(_needed(self.mask_matrices)[index])
+        matrix = matrix.astype(np.float64)
         corners = np.array([[x, y, 1] for x in (-1, len(crop)) for y in (-1, len(crop))]) @ matrix.T
         limits = to_host(self.image_sizes[index])[::-1]
         x0, y0 = np.clip(np.floor(corners.min(axis=0)), 0, limits).astype(int).tolist()
@@ -98,25 +98,27 @@ class Faces:
     @property
     def regions(self) -> dict[str, Array]:
         """For each region of the scheme, (F,) mean visibility of its points."""
-        self._need_masks()
-        return {name: self.visibility[:, list(rows)].mean(axis=1) for name, rows in self.scheme.regions.items()}
+        visibility = _needed(self.visibility)
+        return {name: visibility[:, list(rows)].mean(axis=1) for name, rows in self.scheme.regions.items()}
 
     @property
     def covered(self) -> np.ndarray:
         """(F,) float32 share of the area within the points' outline that is not visible face."""
-        self._need_masks()
         faces = self.to_host()
+        masks = zip(_needed(faces.crop_masks), _needed(faces.mask_matrices), strict=True)
         shares = np.ones(len(faces), np.float32)
-        for row, (crop, matrix) in enumerate(zip(faces.crop_masks, faces.mask_matrices, strict=True)):
+        for row, (crop, matrix) in enumerate(masks):
             in_crop = cv2.transform(faces.points[row, None], cv2.invertAffineTransform(matrix))
             outline = np.zeros_like(crop)
             cv2.fillConvexPoly(outline, cv2.convexHull(np.rint(in_crop).astype(np.int32)), 255)
             shares[row] -= cv2.mean(crop, outline)[0] / 255
         return shares
 
-    def _need_masks(self) -> None:
-        if self.crop_masks is None:
-            raise GpuforestError("this model has no mask stage; load 'fast' or 'accurate' for masks and visibility")
+
+def _needed(array: Array | None) -> Array:
+    if array is None:
+        raise GpuforestError("this model has no mask stage; load 'fast' or 'accurate' for masks and visibility")
+    return array
 
 
 _ARRAY_FIELDS = tuple(field.name for field in fields(Faces) if field.name != "scheme")

@@ -103,7 +103,7 @@ class Crop:
         return (pixels - self.centre) / self.face
 
     def matrix(self) -> np.ndarray:
-        """(2, 2) complex64 such that `similarities @ crop_matrix` are the crop's transforms."""
+        """(2, 2) complex64 such that `similarities @ matrix` are the crop's transforms."""
         return np.array([[1 / self.face, -self.centre / self.face], [0, 1]], np.complex64)
 
     def shrunk(self, factor: int) -> "Crop":

@@ -45,12 +45,12 @@ class Trees:
     @classmethod
     def join(cls, parts: Sequence["Trees"]) -> "Trees":
         starts = np.cumsum([0] + [len(part.children) for part in parts[:-1]], dtype=np.int32)
-        placed = list(zip(parts, starts, strict=True))
+        shifted = list(zip(parts, starts, strict=True))
         return cls(
             np.concatenate([part.reads for part in parts]),
             np.concatenate([part.thresholds for part in parts]),
-            np.concatenate([np.where(part.children == LEAF, LEAF, part.children + start) for part, start in placed]),
-            np.concatenate([part.roots + start for part, start in placed]),
+            np.concatenate([np.where(part.children == LEAF, LEAF, part.children + start) for part, start in shifted]),
+            np.concatenate([part.roots + start for part, start in shifted]),
         )
 
     def check(self, planes: int, reach: int) -> None:

@@ -26,7 +26,7 @@ class Patches:
     """A tree's training set on the device: M patches, of which the first `masked` have a label patch.
 
     planes: (F, P, H, W) uint8, and masks: (F, 2, H, W) uint8. The last plane of each is zero.
-    sites, mask_sites: (M,) int64 places of the patches' centres in those two stacks, taken as flat.
+    sites, mask_sites: (M,) int64 positions of the patches' centres in those two stacks, taken as flat.
     affinity: (M, K) float32 whole numbers to FULL_AFFINITY (eq. 4). faceness: (M,) int64 label means, to 255.
     channels: (P - 1,) the image channel of each plane, and radii: (P - 1,) its box's radius; on the host.
     """
@@ -149,7 +149,7 @@ class Grower:
         return reads, thresholds, split
 
     def _picks(self, starts: np.ndarray, usable: np.ndarray, size: int) -> np.ndarray:
-        """(N, size) places in `order`, spread evenly over each node's run, and -1 past a short run's end."""
+        """(N, size) positions in `order`, spread evenly over each node's run, and -1 past a short run's end."""
         steps = np.maximum(usable / size, 1)[:, None]
         within = ((np.arange(size) + 0.999 * self.random.random((len(starts), 1))) * steps).astype(np.int64)
         return np.where(within < usable[:, None], starts[:, None] + within, -1)
@@ -166,9 +166,11 @@ class Grower:
         reads = np.empty((*shape, 2, 3), np.int8)
         reads[..., 0, 0], reads[..., 1, 0] = first, second
         room = (settings.patch // 2 - self.patches.radii).astype(np.float32)[reads[..., 0]]
-        places = self.random.random((*shape, 2, 2), np.float32) * 2 - 1
-        places *= np.where(self.random.random((*shape, 2, 1), np.float32) < settings.central_share, np.abs(places), 1)
-        reads[..., 1:] = np.rint(places * room[..., None])
+        positions = self.random.random((*shape, 2, 2), np.float32) * 2 - 1
+        positions *= np.where(
+            self.random.random((*shape, 2, 1), np.float32) < settings.central_share, np.abs(positions), 1
+        )
+        reads[..., 1:] = np.rint(positions * room[..., None])
         reads[self.random.random(shape, np.float32) < settings.single_share, 1] = (len(self.siblings), 0, 0)
         return reads
 
@@ -182,9 +184,9 @@ class Grower:
     ) -> Array:
         """(3, N) float32 best test, threshold and gain. With `codes`, these are classification nodes."""
         xp, patches, upload = self.xp, self.patches, self.backend.upload
-        places = upload(picks)
-        valid = places >= 0
-        samples = self.order[xp.where(valid, places, places[:, :1])]
+        positions = upload(picks)
+        valid = positions >= 0
+        samples = self.order[xp.where(valid, positions, positions[:, :1])]
         table = self.backend.differences(
             patches.planes, patches.sites[samples], upload(read_offsets(reads, *self.plane_size))
         )
@@ -205,9 +207,9 @@ class Grower:
         """Move each node's left samples to the front of its run, keeping their order. Gives how many they are."""
         xp, upload = self.xp, self.backend.upload
         node_of, firsts = np.repeat(np.arange(len(starts)), counts), np.cumsum(counts) - counts
-        nodes, places = upload(node_of), upload(np.arange(len(node_of)) + (starts - firsts)[node_of])
-        samples, offsets = self.order[places], upload(read_offsets(reads, *self.plane_size))[nodes]
+        nodes, positions = upload(node_of), upload(np.arange(len(node_of)) + (starts - firsts)[node_of])
+        samples, offsets = self.order[positions], upload(read_offsets(reads, *self.plane_size))[nodes]
         table = self.backend.differences(self.patches.planes, self.patches.sites[samples][:, None], offsets[:, None])
         right = table[:, 0, 0] >= upload(thresholds)[nodes]
-        self.order[places] = samples[xp.argsort(2 * nodes + right, kind="stable")]
+        self.order[positions] = samples[xp.argsort(2 * nodes + right, kind="stable")]
         return counts - to_host(self._run_sums(right, firsts, counts))

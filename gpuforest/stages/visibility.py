@@ -61,7 +61,7 @@ class VisibilityFeatures:
 
 def visibility_network(ops: InferenceLayers, features: Array) -> Array:
     """(F, L, 1) log-odds. All points share the weights and see only their own features, so they follow the mask."""
-    hidden = ops.relu(ops.offset("identity", ops.dense("clues", features, WIDTH)))
+    hidden = ops.relu(ops.offset("identity", ops.dense("clues", features, WIDTH)))  # Model files hold these names.
     return ops.dense("visible", hidden, 1, gain=0.3)
 
 

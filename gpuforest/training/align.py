@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from gpuforest.backend import Views
-from gpuforest.core.arrays import Array, to_host
+from gpuforest.core.arrays import Array, present, to_host
 from gpuforest.core.geometry import rounded_product, to_face
 from gpuforest.stages.align import Align, AlignSettings, Reader, Reading, fit_network, round_network
 from gpuforest.stages.base import FaceBatch
@@ -32,7 +32,7 @@ BORROWED_SHARE = 0.25
 
 @dataclass(frozen=True)
 class Pool:
-    """Augmented grey pictures on the device, with their labels on the host."""
+    """Augmented grey images on the device, with their labels on the host."""
 
     views: Views
     points: np.ndarray
@@ -48,15 +48,15 @@ def to_grey(images: np.ndarray) -> np.ndarray:
 
 def make_pool(job: Job, faces: list[TrainingSample], face_size: int, name: str, plain: bool = False) -> Pool:
     crop = canvas(face_size)
-    pictures = np.empty((len(faces), crop.size, crop.size), np.uint8)
+    images = np.empty((len(faces), crop.size, crop.size), np.uint8)
 
     def augment(span: slice) -> tuple[np.ndarray, ...]:
         examples = show(job, faces[span], crop, job.random(name, span.start), plain)
-        pictures[span] = to_grey(examples.images)
+        images[span] = to_grey(examples.images)
         return examples.points, examples.label_weights, examples.similarities, examples.boxes
 
     labels = zip(*in_chunks(job, "Augmenting", len(faces), augment), strict=True)
-    return Pool(job.view(pictures), *map(np.concatenate, labels))
+    return Pool(job.view(images), *map(np.concatenate, labels))
 
 
 def learn_steps(
@@ -92,7 +92,7 @@ class Trainer:
         def run(span: slice) -> Array:
             faces = FaceBatch(views[span], similarities[span])
             stage.run_rounds(faces, rounds)
-            return faces.points
+            return present(faces.points)
 
         size = self.backend.chunk(stage.face_bytes)
         return to_host(self.xp.concatenate(in_chunks(self.job, "Aligning", len(starts), run, size)))
@@ -146,13 +146,15 @@ class Trainer:
             random.random((count, 1)) < 0.3, compose(starts, jitter(random, count, 0.15, 0.2, 25)), starts
         )
 
-        def pictures(span: slice) -> tuple[np.ndarray, np.ndarray]:
+        def backgrounds(span: slice) -> tuple[np.ndarray, np.ndarray]:
             images, similarities = non_faces(
                 job, span.stop - span.start, self.face_size, job.random("non-faces", span.start)
             )
             return to_grey(images), similarities
 
-        others, middles = map(np.concatenate, zip(*in_chunks(job, "Non-faces", count // 2 + 1, pictures), strict=True))
+        others, middles = map(
+            np.concatenate, zip(*in_chunks(job, "Non-faces", count // 2 + 1, backgrounds), strict=True)
+        )
         readings, fitted = [], []
         for views, similarities in ((pool.views, starts), (job.view(others), middles)):
             fitted.append(self._fitted(views, similarities, len(stage.readers)))

@@ -4,6 +4,7 @@ These networks are chains, so the backward pass is a stack of functions from one
 """
 
 from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,19 +19,21 @@ MOMENTUM = 0.9
 # An odd polynomial that, applied again and again, drives a matrix's singular values to about 1 (Muon).
 ORTHOGONALISER = (3.4445, -4.7750, 2.0315)
 ADAPTING_RATE = 0.25
+Step: TypeAlias = Callable[[Array], Any]
+"""From the gradient at a layer's outputs to that at its inputs, which the first layer need not give."""
 
 
 class Learner(ArrayLayers):
     """Layers that make their weights on first use, and record how to pass gradients back.
 
-    They use the array code of `Backend`, and not a device's own shortcuts, so that all devices learn alike.
+    They use the array code of `Backend`, and not a device's fused kernels, so that all devices learn alike.
     """
 
     def __init__(self, backend: Backend, random: np.random.Generator, start: Mapping[str, Array] | None = None) -> None:
         super().__init__(backend, {})
         self.weights: dict[str, Array] = {}
         self.random, self.start = random, start or {}
-        self.tape: list[Callable[[Array], Array]] = []
+        self.tape: list[Step] = []
         self.gradients: dict[str, Array] = {}
         self.moments: dict[str, tuple[Array, Array]] = {}
         self.byte_layers: set[str] = set()
@@ -64,7 +67,7 @@ class Learner(ArrayLayers):
         self._make(name, (inputs.shape[-1], width), gain)
         rows, first = inputs.reshape(-1, inputs.shape[-1]), not self.tape
 
-        def backward(gradient: Array) -> Array:
+        def backward(gradient: Array) -> Array | None:
             flat = gradient.reshape(len(rows), -1)
             self.gradients |= {
                 f"{name}.weight": rows.T @ flat,
@@ -186,7 +189,7 @@ class Learner(ArrayLayers):
         return quantise(weights)
 
 
-def _unwind(steps: list[Callable[[Array], Array]], gradient: Array) -> Array:
+def _unwind(steps: list[Step], gradient: Array) -> Array:
     for step in reversed(steps):
         gradient = step(gradient)
     return gradient

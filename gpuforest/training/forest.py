@@ -25,10 +25,10 @@ PRIOR_SHARES = (1, 0.5, 0.25, 0.125)  # Of its set width. The weaker the forest,
 
 
 @dataclass(frozen=True)
-class Shown:
-    """Faces in the planes' transform, without the margin.
+class Sampled:
+    """Faces as the planes show them, without the margin.
 
-    patches: (M, 3) each patch's face, its centre as a flat place in the planes, and whether it has a label.
+    patches: (M, 3) each patch's face, its centre as a flat index in the planes, and whether it has a label.
     """
 
     masks: np.ndarray
@@ -44,7 +44,7 @@ class Trainer:
         self.count = settings.tree_faces(len(self.has_mask))
         # Each chunk has its own random stream, so its size must not depend on the device.
         self.chunk = int(np.clip(CHUNK_BYTES // self.planes.face_bytes, 2, 64))
-        self.stack: Array = None
+        self.stack: Array | None = None
 
     def _faces(self, random: np.random.Generator) -> tuple[list[TrainingSample], int]:
         """A tree's faces, and how many of the first teach the mask. With no masks at all, outlines stand in."""
@@ -59,7 +59,7 @@ class Trainer:
     def _patches(
         self, face: int, mask: np.ndarray | None, points: np.ndarray, random: np.random.Generator
     ) -> np.ndarray:
-        """Rows of `Shown.patches`: along the mask's edge and near the points, as asked, and else anywhere."""
+        """Rows of `Sampled.patches`: along the mask's edge and near the points, as asked, and else anywhere."""
         settings, size = self.settings, self.planes.cells.size
         count, along = settings.patches_unmasked, np.zeros(0, int)
         if mask is not None:
@@ -71,21 +71,21 @@ class Trainer:
         near = as_pairs(random.choice(points, round(settings.point_share * count)))
         near = np.rint(np.clip(random.normal(near, 0.75 * settings.affinity * settings.plane_face), 0, size - 1))
         anywhere = random.integers(size * size, size=count - len(near))
-        places = np.concatenate([along, anywhere, near.astype(int) @ [1, size]])
+        cells = np.concatenate([along, anywhere, near.astype(int) @ [1, size]])
         # Patches near the points are nearly all face. With labels, they would tilt the whole mask that way.
-        labelled = np.arange(len(places)) < (0 if mask is None else max(len(places) - len(near), 1))
-        return np.c_[np.full(len(places), face), places, labelled][np.argsort(places, kind="stable")]
+        labelled = np.arange(len(cells)) < (0 if mask is None else max(len(cells) - len(near), 1))
+        return np.c_[np.full(len(cells), face), cells, labelled][np.argsort(cells, kind="stable")]
 
-    def _show(self, faces: list[TrainingSample], masked: int, number: int) -> Shown:
+    def _sample(self, faces: list[TrainingSample], masked: int, number: int) -> Sampled:
         """Fill `self.stack` with the faces' planes."""
         job, planes = self.job, self.planes
         if self.stack is None:
             self.stack = self.xp.empty((len(faces), planes.count, planes.size, planes.size), np.uint8)
 
-        def show(span: slice) -> tuple[np.ndarray, ...]:
+        def sample(span: slice) -> tuple[np.ndarray, ...]:
             random = job.random("forest-faces", number, span.start)
             examples, batch = perturbed_start(job, faces[span], random)
-            self.stack[span] = planes(batch)
+            present(self.stack)[span] = planes(batch)
             transforms = planes.cell_transforms(batch.similarities)
             masks = to_host(crop_layers(job, examples.masks, transforms, planes.cells.size))
             points = examples.points
@@ -98,37 +98,48 @@ class Trainer:
             ]
             return masks, points, np.concatenate(patches)
 
-        return Shown(*map(np.concatenate, zip(*in_chunks(job, "Planes", len(faces), show, self.chunk), strict=True)))
+        return Sampled(
+            *map(np.concatenate, zip(*in_chunks(job, "Planes", len(faces), sample, self.chunk), strict=True))
+        )
 
     def _tree(self, number: int) -> Arrays:
         settings, planes, upload = self.settings, self.planes, self.backend.upload
         random = self.job.random("tree", number)
         faces, masked_faces = self._faces(random)
-        shown = self._show(faces, masked_faces, number)
-        owners, places, labelled = shown.patches[np.argsort(-shown.patches[:, 2], kind="stable")].T
-        rows, columns = np.divmod(places, planes.cells.size)
+        sampled = self._sample(faces, masked_faces, number)
+        owners, cells, labelled = sampled.patches[np.argsort(-sampled.patches[:, 2], kind="stable")].T
+        rows, columns = np.divmod(cells, planes.cells.size)
         centres, masked = (columns + 1j * rows).astype(np.complex64), int(labelled.sum())
 
         masks = np.zeros((masked_faces, 2, planes.size, planes.size), np.uint8)
-        masks[:, 0] = np.pad(shown.masks[:masked_faces], [(0, 0), *[(planes.margin, planes.margin)] * 2], "edge")
+        masks[:, 0] = np.pad(sampled.masks[:masked_faces], [(0, 0), *[(planes.margin, planes.margin)] * 2], "edge")
         side, corner = settings.label_patch, planes.margin - settings.label_patch // 2
         windows = np.lib.stride_tricks.sliding_window_view(masks[:, 0, corner:, corner:], (side, side), (1, 2))
         label_patches = windows[owners[:masked], rows[:masked], columns[:masked]]
         faceness = np.zeros(len(centres), np.int64)
         faceness[:masked] = np.rint(label_patches.mean(axis=(1, 2)))
 
-        anchors = shown.points[:, spread_points(self.job.corpus.mean_shape, settings.affinity_points)]
+        anchors = sampled.points[:, spread_points(self.job.corpus.mean_shape, settings.affinity_points)]
         distances = np.abs(anchors[owners] - centres[:, None]) / settings.plane_face
         affinity = np.rint(FULL_AFFINITY * np.exp(-distances / settings.affinity)).astype(np.float32)
-        places, area = (rows + planes.margin) * planes.size + columns + planes.margin, planes.size**2
-        sites, mask_sites = (owners * depth * area + places for depth in (planes.count, 2))
-        on_device = map(upload, (masks, sites, mask_sites, affinity, faceness))
-        patches = Patches(self.stack, *on_device, masked, planes.channels, planes.radii)  # type: ignore[call-arg]
+        cells, area = (rows + planes.margin) * planes.size + columns + planes.margin, planes.size**2
+        sites, mask_sites = (owners * depth * area + cells for depth in (planes.count, 2))
+        patches = Patches(
+            planes=present(self.stack),
+            masks=upload(masks),
+            sites=upload(sites),
+            mask_sites=upload(mask_sites),
+            affinity=upload(affinity),
+            faceness=upload(faceness),
+            masked=masked,
+            channels=planes.channels,
+            radii=planes.radii,
+        )
         grown = Grower(self.backend, patches, settings, random).grow()
         return grown.trees.arrays() | {
-            "votes": leaf_votes(grown, centres, shown.points, owners, settings),
+            "votes": leaf_votes(grown, centres, sampled.points, owners, settings),
             "labels": leaf_labels(grown, label_patches, settings, random),
-            "spread": as_pairs(planes.cells.to_units(shown.points)).std(axis=0),
+            "spread": as_pairs(planes.cells.to_units(sampled.points)).std(axis=0),
         }
 
     def _calibrate(self, arrays: Arrays) -> Arrays:

@@ -69,7 +69,7 @@ def test_a_failed_save_leaves_the_old_file(small_model, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "place", "value", "cause"),
+    ("name", "index", "value", "cause"),
     [
         ("forest/children", 0, 0, "not one of the nodes below"),
         ("forest/children", 0, 10**6, "not one of the nodes below"),
@@ -82,9 +82,9 @@ def test_a_failed_save_leaves_the_old_file(small_model, tmp_path, monkeypatch):
         ("align/round0.out.bias", 0, np.nan, "finite"),
     ],
 )
-def test_a_wrong_index_is_named(small_model, tmp_path, name, place, value, cause):
+def test_a_wrong_index_is_named(small_model, tmp_path, name, index, value, cause):
     header, arrays = read_model_file(small_model("fast"))
-    arrays[name][place] = value
+    arrays[name][index] = value
     write_model_file(tmp_path / "m.npz", header, arrays)
     with pytest.raises(ModelFileError, match=cause):
         gpuforest.load(tmp_path / "m.npz", "cpu")

@@ -31,12 +31,12 @@ def _read_corners(
     x: int,
     y: int,
     count: int,
-    places: np.ndarray,
+    positions: np.ndarray,
     words: np.ndarray,
     corners: np.ndarray,
     shares: np.ndarray,
 ) -> None:
-    """The four pixels around each place moved by x, y, each as three bytes in the order of memory, and its shares."""
+    """The four pixels around each position moved by x, y, as three bytes in memory order, and their shares."""
     row_step, pixel_step = view[c.VIEW_ROW_STEP], view[c.VIEW_PIXEL_STEP]
     left, right = view[c.VIEW_LEFT] << c.TRANSFORM_BITS, view[c.VIEW_RIGHT] << c.TRANSFORM_BITS
     top, bottom = view[c.VIEW_TOP] << c.TRANSFORM_BITS, view[c.VIEW_BOTTOM] << c.TRANSFORM_BITS
@@ -45,7 +45,7 @@ def _read_corners(
     # Where one word holds two neighbouring pixels, it is read whole, but never past the row's last byte.
     last_word = view[c.VIEW_RIGHT] * pixel_step + 2 * channel_step - 7
     packed = 0 < pixel_step <= 5 and channel_step <= 1 and last_word >= view[c.VIEW_LEFT] * pixel_step
-    xy, rows, pixels, blend = flat(places), flat(words), flat(corners), flat(shares)
+    xy, rows, pixels, blend = flat(positions), flat(words), flat(corners), flat(shares)
     for at in range(count):
         column, row = min(max(xy[at] + x, left), right), min(max(xy[BLOCK + at] + y, top), bottom)
         along = (column >> c.TRANSFORM_BITS) * pixel_step
@@ -103,7 +103,7 @@ def crop(views: np.ndarray, transforms: np.ndarray, crops: np.ndarray) -> None:
     channels, height, width = crops.shape[1:]
     area, block_of = height * width, np.arange(width + BLOCK)
     columns, rows = block_of % max(width, 1), block_of // max(width, 1)
-    places, words = np.empty((2, BLOCK), np.int64), np.empty((3, BLOCK), np.int64)
+    positions, words = np.empty((2, BLOCK), np.int64), np.empty((3, BLOCK), np.int64)
     corners, shares, sums = np.empty((4, BLOCK), i32), np.empty((2, BLOCK), i32), np.empty((3, BLOCK), i32)
     for face in range(len(crops)):
         view, out = views[face], flat(crops[face])
@@ -127,14 +127,14 @@ def crop(views: np.ndarray, transforms: np.ndarray, crops: np.ndarray) -> None:
             count, top = min(BLOCK, area - first), first // width
             across, down = flat(columns[first % width :]), flat(rows[first % width :])
             for at in range(count):
-                places[0, at] = x0 + cosine * across[at] - sine * (down[at] + top)
-                places[1, at] = y0 + sine * across[at] + cosine * (down[at] + top)
+                positions[0, at] = x0 + cosine * across[at] - sine * (down[at] + top)
+                positions[1, at] = y0 + sine * across[at] + cosine * (down[at] + top)
                 sums[0, at] = sums[1, at] = sums[2, at] = 0
             for tap in range(taps * taps):
                 # Taps sit in the middles of equal parts of the crop's pixel, in 256ths of it.
                 u, v = (2 * (tap % taps) + 1) * 128 // taps - 128, (2 * (tap // taps) + 1) * 128 // taps - 128
                 x, y = (cosine * u - sine * v) >> 8, (sine * u + cosine * v) >> 8
-                _read_corners(view, x, y, count, places, words, corners, shares)
+                _read_corners(view, x, y, count, positions, words, corners, shares)
                 _add_blends(count, corners, shares, sums)
             for at in range(count):
                 out[first + at] = i32((i32(red[at] + 2 * green[at] + blue[at]) >> 10) * share + 32768) >> 16

@@ -10,7 +10,7 @@ from gpuforest.backend.cpu.compiling import flat, kernel
 def traverse(planes: np.ndarray, sites: np.ndarray, roots: np.ndarray, nodes: np.ndarray, leaves: np.ndarray) -> None:
     """All walks take one step at a time, with no branch, so that their memory reads overlap."""
     walking = np.empty(len(sites), np.uint32)
-    table, places = flat(nodes), flat(sites)
+    table, positions = flat(nodes), flat(sites)
     for tree in range(len(roots)):
         for face in range(len(planes)):
             pixels, at = flat(planes[face]), flat(leaves[face, tree])
@@ -21,7 +21,7 @@ def traverse(planes: np.ndarray, sites: np.ndarray, roots: np.ndarray, nodes: np
                 kept = 0
                 for index in range(count):
                     walk = walking[index]
-                    node, site = 4 * at[walk], places[walk]
+                    node, site = 4 * at[walk], positions[walk]
                     a, b = (
                         pixels[site + table[node + c.NODE_OFFSET_A]],
                         pixels[site + table[node + c.NODE_OFFSET_B]],
