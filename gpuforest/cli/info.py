@@ -33,6 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
         _show_library(wheels)
 
     from gpuforest.backend import get_backend
+    from gpuforest.backend.cpu.sessions import import_runtime
     from gpuforest.backend.cuda.self_check import self_check
 
     try:
@@ -46,6 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     try:
         self_check(backend)
+        import_runtime()
         _check_decoders()
     except Exception as error:  # A library that has changed under us can raise anything.
         _show("self-check", f"failed: {error if isinstance(error, GpuforestError) else repr(error)}")

@@ -62,7 +62,7 @@ def parse_coco(path: Path, labels: Labels) -> CocoFile:
                 raise ValueError("two images have this id")
             frame = image.get("frame")
             coco.images[key] = CocoImage(
-                str(image["file_name"]), stated_size(image), frame if isinstance(frame, int) else None
+                str(image["file_name"]), stated_size(image), int(frame) if isinstance(frame, int | float) else None
             )
     for number, fields in enumerate(_objects(content, "annotations", path), 1):
         origin = f"{path}, annotation {fields.get('id', f'number {number}')}"
