@@ -146,7 +146,7 @@ def evaluate(model: Predictor, dataset: Dataset) -> Evaluation:
             truth, boxes = np.array([s.points for s in batch], np.float64), np.array([s.box for s in batch])
             errors[rows] = metrics.point_errors(faces.points[:, order], truth, scheme.unit_lengths(truth, boxes))
             badness = metrics.face_errors(errors[rows])
-            if model.has_masks:
+            if faces.visibility is not None:
                 visibility[rows] = faces.visibility[:, order]
         worst.add(rows, faces, badness)
     return Evaluation(
