@@ -35,7 +35,6 @@ SIGNATURES = {
     "copy ravel nonzero flatnonzero argwhere": "@a",
     "real imag": "@val",
     "angle": "@z",
-    "reshape": "@a shape",
     "transpose": "@a axes",
     "swapaxes": "@a axis1 axis2",
     "moveaxis": "@a source destination",
