@@ -215,8 +215,10 @@ inline unsigned half_pair(float low, float high) {
 
 // Each lane gives its share of the operands, and the first to go on multiplies them for all.
 inline void multiply_tiles(const unsigned (&left)[4], const unsigned (&right)[2], float (&sums)[4]) {
+    typedef float Line __attribute__((vector_size(32)));
     struct Exchange {
-        float left[16][16], right[16][8], product[16][8];
+        float left[16][16];
+        Line right[16], product[16];
         bool multiplied;
     };
     static Exchange exchanges[2];
@@ -241,12 +243,9 @@ inline void multiply_tiles(const unsigned (&left)[4], const unsigned (&right)[2]
     emulator::wait(emulator::AT_SHUFFLE, __LINE__);
     if (!std::exchange(exchange.multiplied, true)) {
         for (int row = 0; row < 16; ++row) {
-            float line[8] = {};
-            for (int term = 0; term < 16; ++term) {
-                for (int column = 0; column < 8; ++column)
-                    line[column] += exchange.left[row][term] * exchange.right[term][column];
-            }
-            memcpy(exchange.product[row], line, sizeof line);
+            Line line = {};
+            for (int term = 0; term < 16; ++term) line += exchange.left[row][term] * exchange.right[term];
+            exchange.product[row] = line;
         }
     }
     for (int index = 0; index < 4; ++index) sums[index] += exchange.product[group + index / 2 * 8][first + index % 2];

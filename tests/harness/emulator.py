@@ -77,7 +77,7 @@ class Program:
 @cache
 def _build(source, sanitize):
     text = "\n".join([HEADER.read_text(), source, *_entry_points(source)])
-    flags = _FLAGS + (_SANITIZER_FLAGS if sanitize else ["-O2"])
+    flags = _FLAGS + (_SANITIZER_FLAGS if sanitize else ["-O2", "-fpeel-loops"])
     library = BUILDS / f"{hashlib.sha256(repr((text, flags)).encode()).hexdigest()[:20]}.so"
     if not library.exists():
         BUILDS.mkdir(parents=True, exist_ok=True)

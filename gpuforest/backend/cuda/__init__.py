@@ -21,6 +21,7 @@ from gpuforest.backend.cuda.streams import Streams
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import DeviceError, InputError
 
+MOST_CHUNK_BYTES = 4 << 30  # The largest cards then take longer over a chunk than Python takes to queue it.
 CHUNKS_AT_ONCE = 2  # However many threads call. One is prepared on the host while another is on the card.
 
 
@@ -36,7 +37,8 @@ class CudaBackend(CudaLayers):
             self._has_tensor_cores = (self._properties["major"], self._properties["minor"]) >= TURING
             if not self._has_tensor_cores and cupy.cuda.runtime.runtimeGetVersion() >= 13_000:
                 raise DeviceError(f"CUDA 13 does not support {self.describe()}; {WHICH_EXTRA}")
-            self.work_bytes = min(1 << 30, self._properties["totalGlobalMem"] // 16)
+            self._chunk_bytes = min(MOST_CHUNK_BYTES, self._properties["totalGlobalMem"] // 16)
+            self.work_bytes = min(1 << 30, self._chunk_bytes)
             self._staging = Staging(cupy)
             with failing_as(f"the kernels do not compile for {self.describe()}"), compile_notice():
                 self._launch = Launcher(cupy, joined_source())
@@ -53,6 +55,9 @@ class CudaBackend(CudaLayers):
         card = self._properties
         memory = card["totalGlobalMem"] / 2**30
         return f"{card['name'].decode()}, sm_{card['major']}{card['minor']}, {memory:.0f} GiB"
+
+    def chunk(self, face_bytes: int) -> int:
+        return max(self._chunk_bytes // face_bytes, 1)
 
     def active(self) -> AbstractContextManager[Any]:
         return self._streams.active()

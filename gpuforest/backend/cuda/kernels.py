@@ -7,7 +7,9 @@ from gpuforest.backend.cuda.layout import (
     BAND_POINTS,
     BAND_THREADS,
     BOX_TILE,
+    CROP_PIXELS,
     GRADIENT_TILE,
+    THREADS,
 )
 from gpuforest.core.arrays import Array
 
@@ -31,7 +33,8 @@ class CudaKernels:
 
     def crop(self, views: Array, transforms: Array, crops: Array) -> None:
         faces, channels, height, width = crops.shape
-        self._launch("crop", faces * blocks_for(height * width), views, transforms, channels, height, width, crops)
+        blocks = faces * blocks_for(height * width, CROP_PIXELS * THREADS)
+        self._launch("crop", blocks, views, transforms, channels, height, width, crops)
 
     def gradient_planes(self, crops: Array, planes: Array) -> None:
         faces, channels, height, width = crops.shape

@@ -3,6 +3,7 @@
 THREADS = 256
 GRADIENT_TILE = 28  # With its halo, a tile is as wide as a warp.
 BOX_TILE = 32
+CROP_PIXELS = 4
 PRODUCT_THREADS = 128  # Also the rows of a product that one block makes.
 ATTENTION_KEY, ATTENTION_SPAN = 16, 32  # The widest key, and the values, that a thread keeps in registers.
 

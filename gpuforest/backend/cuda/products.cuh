@@ -81,12 +81,9 @@ __device__ inline void read_windows(
 // Four columns from `column` on, of a row that is `columns` long: 0 past its end.
 template <bool FOURS>
 __device__ inline Four read_columns(const float* row, int column, int columns, bool wanted) {
-    if (FOURS) return read_four(row + column, wanted & (column < columns));
-    Four four;
-#pragma unroll
-    for (int index = 0; index < 4; ++index)
-        four.values[index] = wanted & (column + index < columns) ? __ldg(row + column + index) : 0.0f;
-    return four;
+    const auto one = [&](int at) { return wanted & (at < columns) ? __ldg(row + at) : 0.0f; };
+    return FOURS ? read_four(row + column, wanted & (column < columns))
+                 : Four{{one(column), one(column + 1), one(column + 2), one(column + 3)}};
 }
 
 // What one warp works on.
@@ -183,8 +180,7 @@ __device__ inline void write_sums(const Layer& layer, const Tile& tile, const fl
                 if (layer.relu && value < 0.0f) value = 0.0f;
                 if (!FOURS && column + index < layer.columns) out[index] = value;
             }
-            const auto [x, y, z, w] = four.values;
-            if (FOURS) *reinterpret_cast<float4*>(out) = {x, y, z, w};
+            if (FOURS) *reinterpret_cast<float4*>(out) = {four.values[0], four.values[1], four.values[2], four.values[3]};
         }
     }
 }
@@ -199,6 +195,7 @@ __device__ inline void make_tile(i64 block, const Layer& layer) {
     Tile tile;
     tile.part = slice - run * layer.parts;
     tile.first_row = warp_row + threadIdx.x % WARP / 4;
+    if (!HALF && tile.first_row >= layer.rows) return;  // Only the tensor cores need every lane.
     tile.first_column = (unsigned(block) - slice * across) * GROUPS * WARP;
     tile.terms = layer.size * layer.size * layer.channels;
     tile.weights = layer.weights + i64(tile.part) * tile.terms * layer.columns;
