@@ -1,12 +1,50 @@
-"""The GPU's benchmarks cannot be tried without a card, so they run here at a tiny size. No time is checked."""
+"""`python -m bench.gpu` is rehearsed from start to end on the stand-in, at a tiny size. No time is checked."""
 
-from bench import gpu
-from tests.small_models import SMALL
+import os
+import subprocess
+import sys
+
+import pytest
+
+from bench.common import ROOT
+from bench.gpu.parts import MODELS, PARTS
+from tests.harness import emulator
+
+STAND_IN = "import sys\nfrom tests.harness import standin\nsys.modules['cupy'] = standin.make_cupy()\n"
 
 
-def test_the_gpu_benchmarks_run_and_name_the_device(tmp_path, capsys):
-    gpu.benchmarks("cpu", None, 16, {preset: SMALL[preset] for preset in ("paper", "fast")}, tmp_path)
-    report = capsys.readouterr().out
-    assert "On CPU" in report
-    assert all(f"| `{name}` |" in report for name in ("points", "fast", "accurate", "paper"))
-    assert "Decoding alone" in report
+@pytest.fixture
+def rehearse(tmp_path):
+    if reason := emulator.missing_tool():
+        pytest.skip(reason)
+    (tmp_path / "cupy.py").write_text(STAND_IN)
+
+    def run(*words):
+        environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, [tmp_path, ROOT]))}
+        command = [sys.executable, "-m", "bench.gpu", "--tiny", "-o", tmp_path / "gpu.md", *words]
+        done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+        assert (tmp_path / "gpu.md").read_text() == done.stdout
+        return done
+
+    return run
+
+
+def test_every_part_runs_and_the_report_names_the_device(rehearse):
+    done = rehearse("--seconds", "600")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.startswith("On Emulated GPU")
+    assert all(f"`{part}`: done" in done.stdout for part in PARTS)
+    assert all(done.stdout.count(f"| `{name}` |") >= 4 for name in MODELS)
+    assert " passed" in done.stdout
+
+
+def test_it_goes_on_past_a_part_that_fails(rehearse, tmp_path):
+    done = rehearse("latency", "sanitizer", "--data", tmp_path)
+    assert done.returncode == 1
+    assert "`latency`: FAILED (" in done.stdout
+    assert "common.json" in done.stdout
+    assert "`sanitizer`: done" in done.stdout
+
+
+def test_a_part_is_stopped_at_its_limit(rehearse):
+    assert "`latency`: FAILED (over 0.01 s)" in rehearse("latency", "--seconds", "0.01").stdout

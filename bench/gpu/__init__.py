@@ -1,0 +1,1 @@
+"""Checks and timings of the CUDA backend: `python -m bench.gpu`."""
