@@ -117,11 +117,14 @@ class TorchLayers(nn.Module):
 
     @torch.no_grad()
     def adopt(self, weights: Mapping[str, np.ndarray]) -> None:
-        """Take exported weights. The batch norms then add the bias alone, and must stay in `eval` mode."""
-        for name, matrix in self.matrices.items():
-            matrix.copy_(self.constant(weights[f"{name}.weight"]).mT)
-        for name, bias in self.biases.items():
-            bias.copy_(self.constant(weights[f"{name}.bias"]))
+        """Take exported weights. The batch norms then add the bias alone, and must stay in `eval` mode.
+
+        Weights of another shape were made for other points, and those layers stay as they are.
+        """
+        targets = {f"{name}.weight": matrix.mT for name, matrix in self.matrices.items()}
+        for name, target in (targets | {f"{name}.bias": bias for name, bias in self.biases.items()}).items():
+            if name in weights and weights[name].shape == target.shape:
+                target.copy_(self.constant(weights[name]))
         for name, norm in self.norms.items():
             norm.reset_parameters()
             norm.bias.copy_(self.constant(weights[f"{name}.bias"]))

@@ -11,8 +11,9 @@ import numpy as np
 
 from gpuforest.backend import get_backend
 from gpuforest.core.errors import InputError
-from gpuforest.core.geometry import Crop, affine_matrices, similarity_fitter, to_face, to_image
+from gpuforest.core.geometry import Crop, affine_matrices, similarity_boxes, similarity_fitter, to_face, to_image
 from gpuforest.core.progress import progress
+from gpuforest.model import Model
 from gpuforest.training.augmentation import JAW_INSET, compose
 from gpuforest.training.corpus import Corpus, TrainingSample
 from gpuforest.training.job import Arrays, similarities_of, spans
@@ -117,6 +118,19 @@ def with_labels(corpus: Corpus, labels: Arrays, beard_points: Sequence[int]) -> 
             "On data set %d's held-out faces, the labels err by %.2f%% of the face", source + 1, 100 * np.mean(found)
         )
     return replace(corpus, training=training, validation=validation)
+
+
+def with_masks_of(model: Model, corpus: Corpus) -> Corpus:
+    """Faces without a mask get the model's."""
+
+    def masked(faces: list[TrainingSample]) -> list[TrainingSample]:
+        bare = [face for face in faces if face.mask is None]
+        boxes = similarity_boxes(np.array([face.box for face in bare], np.complex64).reshape(-1, 2))
+        found = model.stream([face.image for face in bare], boxes[:, None])
+        masks = {face: cv2.convertScaleAbs(own.mask(0), alpha=255) for face, own in zip(bare, found, strict=True)}
+        return [replace(face, mask=masks[face], mask_weight=MASK_WEIGHT) if face in masks else face for face in faces]
+
+    return replace(corpus, training=masked(corpus.training), validation=masked(corpus.validation))
 
 
 def _read(mask: np.ndarray, points: np.ndarray) -> np.ndarray:

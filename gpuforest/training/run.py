@@ -20,6 +20,7 @@ from gpuforest.backend import get_backend
 from gpuforest.checks import require_usable
 from gpuforest.core.errors import InputError, ModelFileError
 from gpuforest.core.schemes import Scheme
+from gpuforest.core.settings import DescentSettings
 from gpuforest.evaluation import evaluate, format_table
 from gpuforest.io.atomic import atomic_write
 from gpuforest.io.datasets import Dataset, read_dataset
@@ -33,6 +34,7 @@ from gpuforest.training.config import compose_settings
 from gpuforest.training.corpus import BoxedFaces, leading_scheme, load_corpus
 from gpuforest.training.job import Job
 from gpuforest.training.memory import estimated_bytes
+from gpuforest.training.model_labels import with_masks_of
 from gpuforest.training.occluders import read_cut_outs
 from gpuforest.training.settings import Settings
 from gpuforest.training.stages import train_stage
@@ -104,8 +106,9 @@ def prepare_job(
         )
     backend = get_backend(sources.device)
     datasets = [read_dataset(path, sources.scheme, sources.masks) for path in sources.data]
-    scheme = leading_scheme(datasets)
-    scheme = start.scheme if start else scheme
+    scheme, mean = leading_scheme(datasets), None
+    if start and not settings.data.own_points:
+        scheme, mean = start.scheme, start.stages[0].mean_shape
     for dataset in datasets:
         if dataset.samples:
             require_usable(dataset)
@@ -127,9 +130,10 @@ def prepare_job(
         )
     if settings.augment.mirror and scheme.mirror is None:
         logger.warning("The scheme has no mirror table, so no face is mirrored.")
-    corpus = load_corpus(
-        datasets, scheme, settings.data, settings.seed, start.stages[0].mean_shape if start else None, boxed
-    )
+    corpus = load_corpus(datasets, scheme, settings.data, settings.seed, mean, boxed)
+    if start and start.has_masks and not any(stage.learns_from == ("masks",) for stage in start.stages):
+        # One network learns both points and masks, and would forget its masks on faces without any.
+        corpus = with_masks_of(start, corpus)
     digest = hashlib.sha256(
         repr((__version__, settings, corpus.digest(), start and start.fingerprint, backend.name)).encode()
     )
@@ -159,6 +163,8 @@ def run(sources: Sources, settings: Settings, output: Path) -> Model:
     _require_replaceable(output)
     start = None if sources.init is None else load(sources.init, sources.device)
     starts = adapting.starting_stages(start, settings) if start else {}
+    if settings.data.own_points and not all(isinstance(getattr(settings, kind), DescentSettings) for kind in starts):
+        raise InputError("data.own_points needs a model like accurate to start from; this one is tied to its points")
     job = prepare_job(sources, settings, output.with_name(output.name + ".checkpoints"), start)
     with job.backend.active():
         for kind in settings.stages:
@@ -168,7 +174,7 @@ def run(sources: Sources, settings: Settings, output: Path) -> Model:
                 job.stages.append(job.start)
             else:
                 train_stage(job, kind, getattr(settings, kind))
-        box = start.detection_box if start else detection_box(job)
+        box = start.detection_box if start and not settings.data.own_points else detection_box(job)
     record = {
         "settings": asdict(settings),
         "data": [path.name for path in sources.data],

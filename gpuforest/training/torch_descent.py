@@ -28,7 +28,7 @@ Batch = dict[str, Tensor]
 
 CHECKS, CHECKING_FACES = 10, 512
 SAVE_SECONDS = 120
-ADAPTING_RATE = 0.1
+ADAPTING_RATE, NEW_POINTS_RATE = 0.1, 0.4
 WARM_STEPS, RATE_LEVELS = 100, 16
 WEIGHT_DECAY = 0.05
 
@@ -62,19 +62,17 @@ class _RecordedStep:
         self.graph.replay()
 
 
-class TorchTrainer(ABC):
+class TorchLoop(ABC):
     """Subclasses build their network on `ops`, and say what a batch is and what it costs."""
 
     name: str
 
-    def __init__(self, job: Job, settings: DescentSettings) -> None:
-        self.job, self.descent, self.device = job, settings, torch.device(job.backend.name)
+    def __init__(self, job: Job, settings: DescentSettings, steps: int) -> None:
+        self.job, self.descent, self.steps, self.device = job, settings, steps, torch.device(job.backend.name)
         self.on_gpu = self.device.type == "cuda"
         if self.on_gpu and not torch.cuda.is_available():
             raise DeviceError("this PyTorch cannot use the GPU; install a CUDA build of it, or pass --device cpu")
-        self.steps = max(min(round(settings.epochs * len(job.corpus.training) / settings.batch), settings.max_steps), 1)
         self.ops = TorchLayers(self.device, job.random(self.name, "weights"))
-        self.probabilities = job.corpus.by_points()
         # Bfloat16 needs no loss scaling, but is slower than float32 on hardware without it.
         self.mixed = (
             torch.cuda.is_bf16_supported(including_emulation=False)
@@ -83,8 +81,11 @@ class TorchTrainer(ABC):
         )
 
     @abstractmethod
-    def examples(self, faces: list[TrainingSample], random: np.random.Generator, plain: bool) -> Arrays:
-        """A batch. `plain` leaves the faces as they are."""
+    def batches(self, first: int) -> Iterator[Batch]:
+        """Those of the steps from `first` on, on the device."""
+
+    @abstractmethod
+    def checking_batches(self) -> list[Batch]: ...
 
     @abstractmethod
     def losses(self, batch: Batch) -> dict[str, Tensor]:
@@ -104,11 +105,6 @@ class TorchTrainer(ABC):
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, self.mixed, cache_enabled=False)
 
-    def batch_at(self, step: int) -> Batch:
-        """It depends on the seed and on `step` alone, so that workers and resumed runs agree."""
-        random = self.job.random(self.name, step)
-        return _tensors(self.examples(self.job.draw(self.descent.batch, self.probabilities, random), random, False))
-
     def on_device(self, batch: Batch) -> Batch:
         return {name: values.to(self.device, non_blocking=True) for name, values in batch.items()}
 
@@ -118,7 +114,7 @@ class TorchTrainer(ABC):
         return {name: values.numpy() for name, values in self.state["best"].items()}
 
     def fit(self) -> None:
-        checks = self._checking_batches()
+        checks = self.checking_batches()
         self._check(checks[:1])  # Layers make their weights on first use.
         if self.job.start:
             self.ops.adopt(dequantise(self.job.start.arrays))
@@ -152,8 +148,10 @@ class TorchTrainer(ABC):
 
     def _descend(self, first: int) -> Iterator[int]:
         """Take the steps from `first` on, and give the count after each."""
-        peak, rate = self.descent.rate * (ADAPTING_RATE if self.job.start else 1), None
-        batches = progress(self._batches(first), f"Training {self.name}", self.steps, first)
+        peak, rate, start = self.descent.rate, None, self.job.start
+        if start:
+            peak *= ADAPTING_RATE if start.scheme == self.job.corpus.scheme else NEW_POINTS_RATE
+        batches = progress(self.batches(first), f"Training {self.name}", self.steps, first)
         for step, batch in enumerate(batches, first):
             if rate != (rate := rate_at(step, self.steps)):
                 take_step: Callable[[Batch], None] = self._step
@@ -175,27 +173,6 @@ class TorchTrainer(ABC):
             optimiser.step()
             optimiser.zero_grad()
 
-    def _batches(self, first: int) -> Iterator[Batch]:
-        """A GPU outruns one core's augmentation, so there the batches come from forked workers."""
-        options: dict[str, Any] = {}
-        if self.on_gpu and sys.platform == "linux":
-            workers = min(len(os.sched_getaffinity(0)), 32)
-            options = {"num_workers": workers, "multiprocessing_context": "fork", "worker_init_fn": _start_worker}
-        steps = range(first, self.steps)
-        return map(
-            self.on_device, DataLoader(_Steps(self.batch_at), None, sampler=steps, pin_memory=self.on_gpu, **options)
-        )
-
-    def _checking_batches(self) -> list[Batch]:
-        """The held-out faces, both plain and augmented."""
-        faces = self.job.checking_faces()
-        faces = faces[:: len(faces) // CHECKING_FACES + 1]
-        return [
-            _tensors(self.examples(faces[span], self.job.random(self.name, "check", span.start, plain), bool(plain)))
-            for span in spans(len(faces), self.descent.batch)
-            for plain in (0, 1)
-        ]
-
     @torch.no_grad()
     def _check(self, batches: list[Batch]) -> dict[str, float]:
         self.ops.eval()
@@ -209,6 +186,45 @@ class TorchTrainer(ABC):
         )
         if sum(losses.values()) < state["best_loss"] or not state["best"]:
             state |= {"best_loss": sum(losses.values()), "best": _tensors(self.ops.export())}
+
+
+class TorchTrainer(TorchLoop):
+    """A loop over the corpus's faces."""
+
+    def __init__(self, job: Job, settings: DescentSettings) -> None:
+        steps = max(min(round(settings.epochs * len(job.corpus.training) / settings.batch), settings.max_steps), 1)
+        super().__init__(job, settings, steps)
+        self.probabilities = job.corpus.by_points()
+
+    @abstractmethod
+    def examples(self, faces: list[TrainingSample], random: np.random.Generator, plain: bool) -> Arrays:
+        """A batch. `plain` leaves the faces as they are."""
+
+    def batch_at(self, step: int) -> Batch:
+        """It depends on the seed and on `step` alone, so that workers and resumed runs agree."""
+        random = self.job.random(self.name, step)
+        return _tensors(self.examples(self.job.draw(self.descent.batch, self.probabilities, random), random, False))
+
+    def batches(self, first: int) -> Iterator[Batch]:
+        """A GPU outruns one core's augmentation, so there the batches come from forked workers."""
+        options: dict[str, Any] = {}
+        if self.on_gpu and sys.platform == "linux":
+            workers = min(len(os.sched_getaffinity(0)), 32)
+            options = {"num_workers": workers, "multiprocessing_context": "fork", "worker_init_fn": _start_worker}
+        steps = range(first, self.steps)
+        return map(
+            self.on_device, DataLoader(_Steps(self.batch_at), None, sampler=steps, pin_memory=self.on_gpu, **options)
+        )
+
+    def checking_batches(self) -> list[Batch]:
+        """The held-out faces, both plain and augmented."""
+        faces = self.job.checking_faces()
+        faces = faces[:: len(faces) // CHECKING_FACES + 1]
+        return [
+            _tensors(self.examples(faces[span], self.job.random(self.name, "check", span.start, plain), bool(plain)))
+            for span in spans(len(faces), self.descent.batch)
+            for plain in (0, 1)
+        ]
 
 
 def _tensors(arrays: Arrays) -> Batch:

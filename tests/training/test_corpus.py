@@ -109,7 +109,7 @@ def test_held_out_photos_are_not_trained_on_and_masks_can_be_withheld(dataset):
 
 @settings(derandomize=True, max_examples=30, deadline=None)
 @given(st.lists(st.integers(0, 9), min_size=1, max_size=12).filter(any), st.integers(1, 200))
-def test_faces_are_drawn_as_often_as_their_chances_say(weights, count):
+def test_faces_are_drawn_as_often_as_their_probabilities_say(weights, count):
     probabilities = np.array(weights) / sum(weights)
     drawn = np.bincount(
         draw(range(len(weights)), count, probabilities, np.random.default_rng(count)), minlength=len(weights)

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -87,10 +88,44 @@ def test_a_model_adapts_to_a_new_convention_and_keeps_the_mask_that_it_cannot_re
 
 def test_adapting_glomface_starts_from_its_weights(small_model, drawn_data, tmp_path):
     start = gpuforest.load(small_model("accurate"), "cpu")
-    brief = ["stages=[glomface]", "glomface.max_steps=1", "glomface.rate=0.000001"]
+    brief = [f"{kind}.{word}" for kind in ("locate", "glomface") for word in ("max_steps=1", "rate=0.000001")]
     model = gpuforest.train(drawn_data, tmp_path / "m.npz", brief, init=small_model("accurate"), device="cpu")
-    before = gpuforest.Model(start.stages[1:2]).predict(IMAGES, BOXES).points
-    assert np.abs(model.predict(IMAGES, BOXES).points - before).max() < 0.05
+    before = start.predict(IMAGES, BOXES).points
+    assert np.abs(model.predict(IMAGES, BOXES).points - before).mean() < 0.1
+
+
+def test_accurate_adapts_to_other_points_and_keeps_its_mask_without_labels(small_model, tmp_path):
+    data, kept = write_faces(tmp_path, 30, seed=1, masks=0), [0, 2, 3, 7, 8]
+    coco = json.loads(data.read_text())
+    coco["categories"][0]["keypoints"] = list("abcde")
+    for face in coco["annotations"]:
+        face["keypoints"] = np.reshape(face["keypoints"], (-1, 3))[kept].ravel().tolist()
+    data.write_text(json.dumps(coco))
+
+    def adapted(preset, *words):
+        return gpuforest.train(data, tmp_path / "m.npz", words, init=small_model(preset), device="cpu")
+
+    with pytest.raises(gpuforest.GpuforestError, match="own_points=true"):
+        adapted("accurate")
+    with pytest.raises(gpuforest.GpuforestError, match="tied to its points"):
+        adapted("points", "data.own_points=true")
+    model = adapted(
+        "accurate", "data.own_points=true", "glomface.batch=8", "glomface.max_steps=80", "locate.max_steps=5"
+    )
+    assert model.scheme.names == tuple("abcde")
+    assert np.linalg.norm(model.predict(IMAGES, BOXES).points - POINTS[:, kept], axis=2).mean() < 3
+    assert iou_of(model) > 0.8
+
+
+@pytest.mark.parametrize("preset", ["points", "accurate"])
+def test_a_run_that_holds_nothing_out_reports_no_validation(tmp_path, caplog, preset):
+    pytest.importorskip("torch")
+    caplog.set_level("INFO", "gpuforest")
+    brief = [*SMALL[preset], "align.max_examples=32", "locate.max_steps=2", "glomface.max_steps=2"]
+    model = gpuforest.train(write_faces(tmp_path, 1), tmp_path / "m.npz", brief, device="cpu")
+    assert not model.training["validation"]
+    assert re.search("training (error|losses)", caplog.text)
+    assert not re.search("validation|held-out", caplog.text.replace(str(tmp_path), ""))
 
 
 def test_adapting_with_masks_adds_trees(small_model, drawn_data, tmp_path):
