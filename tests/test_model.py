@@ -153,7 +153,7 @@ def test_a_model_without_a_mask_stage_says_so(small_model):
         faces.mask(0)
 
 
-def test_a_gate_that_passes_no_vote_still_gives_points(small_model):
+def test_an_image_without_votes_gives_points_in_the_box_and_a_low_score(small_model):
     faces = gpuforest.load(small_model("paper"), "cpu").predict(np.zeros((90, 90), np.uint8), [10, 10, 80, 80])
     assert ((faces.points > 0) & (faces.points < 90)).all()
     assert faces.scores[0] < 0.2

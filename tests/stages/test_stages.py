@@ -1,0 +1,144 @@
+"""What each stage adds, on small models of drawn faces."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gpuforest
+from gpuforest.core.geometry import box_similarities, similarity_fitter, to_face
+from gpuforest.nets.weights import RANGE
+from gpuforest.stages import FaceBatch
+from gpuforest.stages.base import Mask
+from gpuforest.stages.forest import ForestExtras
+from tests.drawn_faces import SIDE, drawn_batch
+from tests.random_stages import CPU
+
+IMAGES, BOXES, POINTS, MASKS = drawn_batch(40)
+TRUTH = POINTS @ [1, 1j]
+SHIFTED = BOXES + np.float32([4, -3, 4, -3])
+WITH_ALIGN = Path(__file__).parents[1] / "io/format1/accurate.npz"
+
+
+@pytest.fixture
+def stages_of(small_model):
+    return lambda preset: gpuforest.load(small_model(preset), "cpu").stages
+
+
+def changed(stage, arrays=None, **settings):
+    return type(stage)(replace(stage.settings, **settings), arrays or stage.arrays, stage.scheme, stage.backend)
+
+
+def run(stages, boxes=BOXES):
+    views = CPU.view_images(list(IMAGES), np.tile([0, 0, SIDE - 1, SIDE - 1], (len(IMAGES), 1)))
+    faces = FaceBatch(views, box_similarities(boxes[:, 0]))
+    for stage in stages:
+        stage.apply(faces)
+    return faces
+
+
+def error(faces):
+    return np.abs(faces.points - TRUTH).mean()
+
+
+def mask_error(faces):
+    size = faces.mask.values.shape[1]
+    views = CPU.view_images(list(np.repeat(MASKS[..., None] * np.uint8(255), 3, 3)), faces.views.table[:, 4:])
+    return np.abs(faces.mask.values - CPU.crop(views, faces.mask.transforms, size, size, 1)[:, 0] / 255).mean()
+
+
+def test_the_gate_takes_away_more_votes_as_it_rises(stages_of):
+    forest = stages_of("paper")[0]
+    masses = [run([changed(forest, gate=gate)]).offered(ForestExtras).vote_mass for gate in (0, 0.5, 0.9, 1)]
+    shares = [mass[..., 1].sum() / mass[..., 0].sum() for mass in masses]
+    assert 1 == shares[0] > shares[1] > shares[2] > shares[3] == 0
+
+
+def test_a_gate_that_passes_no_vote_is_opened(stages_of):
+    forest = stages_of("paper")[0]
+    shut, opened = (run([changed(forest, gate=1, relax=relax)], SHIFTED) for relax in (False, True))
+    assert error(opened) < 0.6 * error(shut)
+
+
+def test_relaxing_lets_in_longer_votes_only_where_the_gate_took_some(stages_of):
+    forest = stages_of("paper")[0]
+    for gate in (0, 0.9):
+        strict, relaxed = (changed(forest, gate=gate, relax=relax).hough_maps(run([]))[1] for relax in (False, True))
+        heard = strict.any(axis=(2, 3))
+        assert (relaxed >= strict).all()
+        assert (relaxed[heard].sum() > strict[heard].sum()) == (gate > 0)
+
+
+def test_a_narrow_prior_holds_points_near_the_mean_shape(stages_of):
+    forest, start = stages_of("paper")[0], run([], SHIFTED).similarities
+    free, held = (
+        np.abs(to_face(start, run([changed(forest, prior=prior)], SHIFTED).points) - forest.mean_shape).mean()
+        for prior in (0, 1)
+    )
+    assert held < 0.9 * free
+
+
+def test_points_move_their_share_of_the_way_to_the_votes(stages_of):
+    align, forest = stages_of("fast")[:2]
+    none, half, whole = (run([align, changed(forest, move=move)]).points for move in (0, 0.5, 1))
+    np.testing.assert_array_equal(none, run([align]).points)
+    np.testing.assert_allclose(half, (none + whole) / 2, atol=1e-3)
+    assert np.abs(whole - none).mean() > 0.05
+
+
+def test_each_round_of_align_comes_closer(stages_of):
+    (align,), errors = stages_of("points"), []
+    for rounds in range(3):
+        align.run_rounds(faces := run([], SHIFTED), rounds)
+        errors.append(error(faces))
+    assert errors[2] < 0.9 * errors[1] < 0.4 * errors[0]
+
+
+def test_context_improves_the_forests_mask(stages_of):
+    stages = stages_of("fast")
+    assert mask_error(run(stages[:3])) < 0.95 * mask_error(run(stages[:2])) < 0.12
+
+
+def test_the_papers_visibility_is_the_masks_share_of_a_disc(stages_of):
+    forest, visibility = stages_of("paper")
+    faces = run([forest])
+    size = faces.mask.values.shape[1]
+    left_half = np.broadcast_to(np.arange(size) < size // 2, faces.mask.values.shape).astype(np.float32, order="C")
+    faces.mask = Mask(left_half, faces.mask.transforms)
+    visibility.apply(faces)
+    from_edge = to_face(faces.mask.transforms, faces.points).real - (size - 1) / 2
+    assert (faces.visibility[from_edge < -7] == 1).all()
+    assert (faces.visibility[from_edge > 7] == 0).all()
+    near = faces.visibility[(np.abs(from_edge) > 0.6) & (np.abs(from_edge) < 2)]
+    assert near.size > 5
+    assert 0.02 < near.min() < near.max() < 0.98
+
+
+def test_glomface_is_blended_with_the_stage_before_only_where_they_agree():
+    align, glomface = gpuforest.load(WITH_ALIGN, "cpu").stages[:2]
+    shares = []
+    for off in (0, 30):
+        ends = []
+        for blend in (0, 1):
+            faces = run([align])
+            faces.points = start = faces.points + off
+            changed(glomface, blend=blend).apply(faces)
+            ends.append(np.abs(faces.points - start).mean())
+        shares.append(1 - ends[1] / ends[0])
+    assert shares[0] > 0.5 > 0.05 > shares[1] > 0
+
+
+def test_locate_brings_a_poor_box_closer(stages_of):
+    locate, boxes = stages_of("accurate")[0], BOXES + np.float32([7, -7, 7, -7])
+    ideal = TRUTH @ similarity_fitter(locate.mean_shape)
+    before, after = (np.abs(run(stages, boxes).similarities - ideal)[:, 1].mean() for stages in ([], [locate]))
+    assert after < 0.6 * before
+
+
+def test_training_calibrates_glomface_and_8_bits_change_little(stages_of):
+    locate, glomface = stages_of("accurate")
+    floats = changed(glomface, {name: array for name, array in glomface.arrays.items() if not name.endswith(RANGE)})
+    in_bytes, in_floats = run([locate, glomface]), run([locate, floats])
+    assert 0 < np.abs(in_bytes.points - in_floats.points).mean() < 0.06  # The faces are about 60 pixels wide.
+    assert 0 < np.abs(in_bytes.mask.values - in_floats.mask.values.astype(int)).mean() < 2
