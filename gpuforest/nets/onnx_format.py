@@ -55,7 +55,12 @@ def _operation(name: str, node: Node, sources: list[str]) -> bytes:
     domain, _, operator = node.operator.rpartition(".")
     attributes = [_attribute(*pair) for pair in node.attributes.items()]
     return _message(
-        input=(1, sources), output=(2, name), op_type=(4, operator), attribute=(5, attributes), domain=(7, domain)
+        input=(1, sources),
+        output=(2, name),
+        name=(3, name),
+        op_type=(4, operator),
+        attribute=(5, attributes),
+        domain=(7, domain),
     )
 
 
