@@ -75,6 +75,12 @@ def test_training_names_the_face_with_an_absurd_label(tmp_path, fields, capsys, 
     assert "annotation 4: error" in capsys.readouterr().err
 
 
+def test_a_scheme_with_most_of_its_points_on_one_iris_is_sound(tmp_path):
+    face = [[30, 24], [31, 25], [30, 26], [29, 25], [30, 25], [48, 80]]
+    made.write_photos(tmp_path, 3)
+    assert check_dataset(read(tmp_path, made.coco_fields(np.array([face] * 3)))) == []
+
+
 def test_faults_of_the_whole_data_are_reported_once(tmp_path, fields):
     rolled = read(tmp_path, made.coco_fields(np.roll(POINTS, 1, axis=1)), scheme=IBUG68)
     assert ["mirror table" in problem.message for problem in check_dataset(rolled)] == [True]

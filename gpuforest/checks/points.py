@@ -43,9 +43,9 @@ def _face_faults(shapes: np.ndarray, boxes: np.ndarray, scheme: Scheme) -> Itera
     )
     middle = np.nanmedian(x, axis=1, keepdims=True) + 1j * np.nanmedian(y, axis=1, keepdims=True)
     distances = np.abs(shapes - middle)
+    reach = np.nanmax(distances, axis=1) / np.maximum(np.nanmedian(distances, axis=1), 1)
     yield (
-        (placed > _FEWEST_POINTS_TO_COMPARE)
-        & (np.nanmax(distances, axis=1) > _OFF_THE_FACE * np.maximum(np.nanmedian(distances, axis=1), 1)),
+        reach > max(_OFF_THE_FACE, 5 * np.median(reach)),  # A scheme may have most of its points close together.
         "a point lies ten face widths or more from the rest; mend it, or mark it as missing",
         True,
     )
