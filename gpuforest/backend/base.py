@@ -107,7 +107,7 @@ class Backend(ABC):
         bias: Array,
         window: Window,
         relu: bool = False,
-        residual: Array = None,
+        residual: Array | None = None,
         half: bool = False,
     ) -> Array:
         """(F, h, w, N) float32 from (F, H, W, C) maps, (size * size * C, N) weights and an (N,) bias.
@@ -227,8 +227,8 @@ class Backend(ABC):
 
         nodes: as for `traverse`, of T complete trees of SCAN_DEPTH in a row, each laid out level by level.
         values: (leaves,) int32. rejection_thresholds: (T,) int32.
-        A site gets SCAN_REJECTED once its sum is under the floor
-        of the tree just added, or if it lies within `reach`, which bounds the trees' reads, of the edge.
+        A site gets SCAN_REJECTED once its sum is under the rejection threshold of the tree just added, or if it
+        lies within `reach`, which bounds the trees' reads, of the edge.
         """
         scores = self.xp.empty((len(planes), *planes.shape[2:]), np.int16)
         self.kernels.scan(planes, reach, nodes, values, rejection_thresholds, scores)

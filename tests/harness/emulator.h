@@ -205,30 +205,35 @@ const char* launch(unsigned blocks, unsigned threads, bool reverse, void** value
 
 }  // namespace emulator
 
-// What tensor_cores.cuh gives a GPU.
-inline unsigned half_pair(float low, float high) {
-    const _Float16 halves[2] = {_Float16(low), _Float16(high)};
-    unsigned pair;
-    memcpy(&pair, halves, sizeof pair);
-    return pair;
+// The nearest float16, with ties to even. Older compilers lack the type.
+inline unsigned half_bits(float value) {
+    unsigned bits;
+    memcpy(&bits, &value, sizeof bits);
+    const unsigned sign = bits >> 16 & 0x8000, size = bits & 0x7fffffff;
+    if (!(fabsf(value) < 65520)) return sign | (isnan(value) ? 0x7e00 : 0x7c00);
+    if (fabsf(value) < 0x1p-14f) return sign | unsigned(lrintf(fabsf(value) * 0x1p24f));
+    return sign | (((size + 0xfff + (size >> 13 & 1)) >> 13) - ((127 - 15) << 10));
 }
+
+inline float half_value(unsigned bits) {
+    const int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    const float finite = exponent ? ldexpf(1024 + fraction, exponent - 25) : ldexpf(fraction, -24);
+    return (bits >> 15 ? -1 : 1) * (exponent < 31 ? finite : fraction ? NAN : INFINITY);
+}
+
+// What tensor_cores.cuh gives a GPU.
+inline unsigned half_pair(float low, float high) { return half_bits(low) | half_bits(high) << 16; }
 
 // Each lane gives its share of the operands, and the first to go on multiplies them for all.
 inline void multiply_tiles(const unsigned (&left)[4], const unsigned (&right)[2], float (&sums)[4]) {
-    typedef float Line __attribute__((vector_size(32)));
     struct Exchange {
-        float left[16][16];
-        Line right[16], product[16];
+        float left[16][16], right[16][8], product[16][8];
         bool multiplied;
     };
     static Exchange exchanges[2];
     static const auto values = [] {
         static float table[1 << 16];
-        for (unsigned bits = 0; bits < 1 << 16; ++bits) {
-            _Float16 half;
-            memcpy(&half, &bits, sizeof half);
-            table[bits] = half;
-        }
+        for (unsigned bits = 0; bits < 1 << 16; ++bits) table[bits] = half_value(bits);
         return table;
     }();
     Exchange& exchange = exchanges[emulator::fibres[threadIdx.x].shuffles++ % 2];
@@ -243,9 +248,12 @@ inline void multiply_tiles(const unsigned (&left)[4], const unsigned (&right)[2]
     emulator::wait(emulator::AT_SHUFFLE, __LINE__);
     if (!std::exchange(exchange.multiplied, true)) {
         for (int row = 0; row < 16; ++row) {
-            Line line = {};
-            for (int term = 0; term < 16; ++term) line += exchange.left[row][term] * exchange.right[term];
-            exchange.product[row] = line;
+            float line[8] = {};
+            for (int term = 0; term < 16; ++term) {
+                for (int column = 0; column < 8; ++column)
+                    line[column] += exchange.left[row][term] * exchange.right[term][column];
+            }
+            memcpy(exchange.product[row], line, sizeof line);
         }
     }
     for (int index = 0; index < 4; ++index) sums[index] += exchange.product[group + index / 2 * 8][first + index % 2];

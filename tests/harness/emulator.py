@@ -3,7 +3,6 @@
 import ctypes
 import hashlib
 import os
-import platform
 import re
 import shutil
 import subprocess
@@ -19,7 +18,6 @@ SANITIZE = "GPUFOREST_EMULATOR_SANITIZE"
 
 _FLAGS = ["-std=c++17", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-gnu-unique", "-U_FORTIFY_SOURCE"]
 _FLAGS += ["-fcf-protection=none", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-fwrapv"]
-_FLAGS += ["-mf16c"] * (platform.machine() == "x86_64")  # Or each rounding to float16 is a call.
 _SANITIZER_FLAGS = ["-O1", "-g1", "-fsanitize=address,alignment,bounds", "-fno-sanitize-recover=all"]
 _backwards = False
 
@@ -77,7 +75,7 @@ class Program:
 @cache
 def _build(source, sanitize):
     text = "\n".join([HEADER.read_text(), source, *_entry_points(source)])
-    flags = _FLAGS + (_SANITIZER_FLAGS if sanitize else ["-O2", "-fpeel-loops"])
+    flags = _FLAGS + (_SANITIZER_FLAGS if sanitize else ["-O2", "-fpeel-loops", "-ftree-vectorize"])
     library = BUILDS / f"{hashlib.sha256(repr((text, flags)).encode()).hexdigest()[:20]}.so"
     if not library.exists():
         BUILDS.mkdir(parents=True, exist_ok=True)

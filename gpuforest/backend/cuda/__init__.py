@@ -10,7 +10,7 @@ import numpy as np
 from gpuforest.backend import constants
 from gpuforest.backend.base import Item, Result, Views
 from gpuforest.backend.cuda.kernels import CudaKernels
-from gpuforest.backend.cuda.launcher import Launcher
+from gpuforest.backend.cuda.launcher import Launcher, address
 from gpuforest.backend.cuda.layers import CudaLayers
 from gpuforest.backend.cuda.regions import pack_regions
 from gpuforest.backend.cuda.self_check import self_check
@@ -88,7 +88,7 @@ class CudaBackend(CudaLayers):
         return target
 
     def address(self, array: Array) -> int:
-        return array.data.ptr
+        return address(array)
 
     def view_images(self, images: list[Array], windows: np.ndarray) -> Views:
         table = np.empty((len(images), constants.VIEW_COLUMNS), np.int64)

@@ -1,7 +1,7 @@
 """Each kernel's grid and arguments, from the shapes of its arrays. `Backend` says what they compute."""
 
 from gpuforest.backend import constants
-from gpuforest.backend.cuda.launcher import Launcher, blocks_for
+from gpuforest.backend.cuda.launcher import Launcher, address, blocks_for
 from gpuforest.backend.cuda.layout import (
     BAND_CELLS,
     BAND_POINTS,
@@ -47,7 +47,7 @@ class CudaKernels:
         self._launch("face_planes", len(crops), crops, normals, hulls, *crops.shape[2:], *layout, planes)
 
     def box_means(self, source: Array, first: int, count: int, radius: int, to: int, planes: Array) -> None:
-        if source.data.ptr == planes.data.ptr and abs(to - first) < count:
+        if address(source) == address(planes) and abs(to - first) < count:
             # Blocks would read pixels that their neighbours have already replaced.
             source, first = source[:, first : first + count].copy(), 0
         faces, source_count, height, width = source.shape
@@ -67,7 +67,7 @@ class CudaKernels:
     def unfold(self, maps: Array, stride: int, dilation: int, padding: int, windows: Array) -> None:
         _, height, width, channels = maps.shape
         _, rows, columns, size = windows.shape[:4]
-        name, lanes = ("unfold_fours", 4) if channels % 4 == 0 and maps.data.ptr % 16 == 0 else ("unfold", 1)
+        name, lanes = ("unfold_fours", 4) if channels % 4 == 0 and address(maps) % 16 == 0 else ("unfold", 1)
         geometry = height, width, channels // lanes, size, stride, dilation, padding, rows, columns
         self._launch.per_element(name, windows, maps, *geometry, lanes=lanes)
 

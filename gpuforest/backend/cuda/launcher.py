@@ -19,6 +19,10 @@ def blocks_for(count: int, per_block: int = THREADS) -> int:
     return -(-count // per_block)
 
 
+def address(array: Any) -> int:
+    return array.data.ptr
+
+
 class Launcher:
     def __init__(self, cupy: Any, source: str) -> None:
         """Compile `source` for the current device."""

@@ -4,19 +4,19 @@ import numpy as np
 
 from gpuforest.backend.base import Backend, Window
 from gpuforest.backend.cuda.kernels import WARP
-from gpuforest.backend.cuda.launcher import Launcher, blocks_for
+from gpuforest.backend.cuda.launcher import Launcher, address, blocks_for
 from gpuforest.backend.cuda.layout import ATTENTION_KEY, ATTENTION_SPAN, PRODUCT_THREADS
 from gpuforest.core.arrays import Array
 
 WIDE_ROWS = 16_384  # With fewer rows, wide tiles would leave most of a large card idle.
 
 
-def _in_fours(*arrays: Array) -> bool:
+def _in_fours(*arrays: Array | None) -> bool:
     """Whether the rows of all these can be moved 16 bytes at a time."""
-    return not any(array.shape[-1] % 4 or array.data.ptr % 16 for array in arrays if array is not None)
+    return not any(array.shape[-1] % 4 or address(array) % 16 for array in arrays if array is not None)
 
 
-def _require(fits: bool, *arrays: Array) -> None:
+def _require(fits: bool, *arrays: Array | None) -> None:
     """The kernels read raw memory, and weights come from files."""
     if not fits:
         shapes = ", ".join(str(array.shape) for array in arrays if array is not None)
@@ -34,7 +34,7 @@ class CudaLayers(Backend):
         bias: Array,
         window: Window,
         relu: bool = False,
-        residual: Array = None,
+        residual: Array | None = None,
         half: bool = False,
     ) -> Array:
         faces, height, width, channels = maps.shape
@@ -53,7 +53,7 @@ class CudaLayers(Backend):
 
     def _multiply(
         self,
-        operands: list[Array],
+        operands: list[Array | None],
         shape: tuple[int, ...],
         geometry: tuple[int, ...],
         parts: int,

@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.core.arrays import Array
-
 RING_BYTES = 64 << 20
 ALIGNMENT = 256
 
@@ -22,7 +20,7 @@ class Staging:
         self._in_flight: deque[tuple[int, Any]] = deque()  # Where each piece starts, and the event of its copy.
         self._lock = threading.Lock()
 
-    def send(self, parts: Iterable[np.ndarray], target: Array) -> None:
+    def send(self, parts: Iterable[np.ndarray], target: Any) -> None:
         """Lay host arrays of any strides end to end in `target`, each in C order, on the current stream.
 
         They may be changed as soon as this returns. It waits only if the whole ring is still in flight.
