@@ -30,6 +30,8 @@ class Section:
             for item in value if isinstance(value, list) else [value]:
                 if setting.type in (int, list[int]) and not isinstance(item, int):
                     self.refuse(f"{setting.name} must be a whole number, not {item}")
+                if setting.type is bool and not isinstance(item, bool):
+                    self.refuse(f"{setting.name} must be true or false, not {item}")
                 low, high = setting.metadata.get("range", (None, None))
                 if low is not None and not low <= item <= high:
                     self.refuse(f"{setting.name} must be from {low} to {high}, not {item}")

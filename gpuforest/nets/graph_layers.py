@@ -71,7 +71,7 @@ class GraphLayers:
         filters, scales = _filters(self.stored[f"{name}.weight"], window, maps), self.stored[f"{name}.weight{SCALE}"]
         if filters.dtype != np.int8 or np.abs(filters.astype(int)).max() > CONVOLUTION_LEVELS:
             raise ValueError(f"the weights of {name} are not of 7 bits")
-        levels, layout, scales = maps.levels, _layout(window), scales.reshape(shape[3])
+        levels, layout, scales = maps.levels, _layout(window), scales.reshape(shape[3]).astype(np.float32)
         bias = np.rint(self._layer(name)[1] / (scales * maps.scale)).clip(-(2**30), 2**30).astype(np.int32)
         if window == STEM and maps.shape[3] % QUAD and not maps.shape[2] % QUAD:
             levels = levels.reshape(*maps.shape[:2], -1, QUAD * maps.shape[3])

@@ -115,8 +115,10 @@ def test_two_classes_are_the_sign_of_the_first_principal_component(backend):
     random = np.random.default_rng(0)
     side = random.random((3, 40)) < 0.4
     codes = (side[..., None] ^ (random.random((3, 1, 30)) < 0.3)) ^ (random.random((3, 40, 30)) < 0.08)
-    inputs = map(backend.upload, (codes, np.ones((3, 40), bool), random.uniform(0.5, 1.5, 30).astype(np.float32)))
-    for found, node in zip(to_host(two_classes(*inputs, backend.xp)), codes, strict=True):
+    padding = (random.random((3, 200, 1)) < 0.5) ^ (random.random((3, 1, 30)) < 0.5)  # It varies more, another way.
+    valid, start = np.tile(np.arange(240) < 40, (3, 1)), random.uniform(0.5, 1.5, 30).astype(np.float32)
+    inputs = map(backend.upload, (np.concatenate([codes, padding], axis=1), valid, start))
+    for found, node in zip(to_host(two_classes(*inputs, backend.xp))[:, :40], codes, strict=True):
         component = np.linalg.svd(node - node.mean(axis=0))[0][:, 0] > 0
         assert (found == component).all() or (found != component).all()
 
@@ -128,21 +130,29 @@ def test_codes_read_inside_the_label_patch_and_raw_bits_read_the_zero_plane():
     assert (reads[:, 20:, 1] == (1, 0, 0)).all()
 
 
-@pytest.mark.parametrize("kind", ["medoid", "mean"])
-def test_a_leaf_holds_its_own_label_or_a_relatives(kind):
-    grown, _, _, labels, _ = grow(get_backend("cpu"), masked=120, regression_depth=2)
-    held = leaf_labels(grown, labels, replace(SETTINGS, leaf_label=kind), np.random.default_rng(0))
+def test_a_leaf_holds_the_mean_of_its_labels_or_its_nearest_relatives():
+    grown = grow(get_backend("cpu"), masked=120, regression_depth=2)[0]
+    labels = np.random.default_rng(0).integers(0, 256, (120, 4, 4), np.uint8)
+    held = leaf_labels(grown, labels, replace(SETTINGS, leaf_label="mean"), np.random.default_rng(0))
     members = [[i for i in grown.order[s : s + n] if i < 120] for s, n in zip(grown.starts, grown.counts, strict=True)]
-    assert not all(members)
-    for label, own in zip(held, members, strict=True):
-        if not own:
-            assert any((label == other).all() for other, theirs in zip(held, members, strict=True) if theirs)
-        elif kind == "mean":
+    labelled = np.flatnonzero(list(map(len, members)))
+    assert len(labelled) < len(members)
+    for label, own, path in zip(held, members, grown.paths, strict=True):
+        if own:
             np.testing.assert_allclose(label, labels[own].mean(axis=0), atol=0.51)
         else:
-            kinds, counts = np.unique(labels[own], axis=0, return_counts=True)
-            assert (kinds == label).all(axis=(1, 2)).any()
-            assert counts.max() <= 0.75 * len(own) or (kinds[counts.argmax()] == label).all()
+            apart = np.array([int(path ^ other).bit_length() for other in grown.paths[labelled]])
+            assert (held[labelled[apart == apart.min()]] == label).all(axis=(1, 2)).any()
+
+
+def test_a_medoid_is_the_label_most_like_the_others_in_its_leaf():
+    grown, random = grow(get_backend("cpu"), depth=2)[0], np.random.default_rng(0)
+    usual = random.integers(0, 2, (len(grown.starts), 4, 4), np.uint8) * 255
+    labels = random.integers(0, 2, (600, 4, 4), np.uint8) * 255
+    for label, start, count in zip(usual, grown.starts, grown.counts, strict=True):
+        labels[grown.order[start + count // 3 : start + count]] = label
+    chosen = replace(SETTINGS, leaf_label="medoid", label_pairs=64, label_bits=64)
+    np.testing.assert_array_equal(leaf_labels(grown, labels, chosen, random), usual)
 
 
 def test_votes_are_mean_offsets_nearest_first_weighted_by_their_spread():
@@ -168,6 +178,8 @@ def test_a_codebook_stays_near_its_labels_and_an_unlimited_one_is_exact():
     book, entries = share_labels(labels, 64, random)
     assert len(book) == 64
     assert np.abs(book[entries] - labels.astype(int)).max() < 9
+    book, entries = share_labels(labels, 1, random)
+    assert np.abs(book[0] - labels.mean(axis=0)).mean() < 30  # Any one label is about 100 from the mean.
 
 
 def test_joined_trees_walk_as_they_did_apart():

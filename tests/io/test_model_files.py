@@ -93,7 +93,7 @@ def test_a_wrong_index_is_named(small_model, tmp_path, name, index, value, cause
 @settings(derandomize=True, max_examples=120, deadline=None)
 @given(st.data())
 def test_a_file_with_any_array_or_setting_changed_is_refused_or_runs(small_model, tmp_path_factory, data):
-    header, arrays = read_model_file(small_model(data.draw(st.sampled_from(["fast", "paper"]))))
+    header, arrays = read_model_file(small_model(data.draw(st.sampled_from(["fast", "paper", "accurate"]))))
     if data.draw(st.booleans()):
         name = data.draw(st.sampled_from(sorted(arrays)))
         changes = [
@@ -103,6 +103,7 @@ def test_a_file_with_any_array_or_setting_changed_is_refused_or_runs(small_model
             lambda a: np.atleast_1d(a)[..., 1:],
             lambda a: a * 50,
             lambda a: a.real.astype(float),
+            lambda a: a.real.astype(np.int32),
         ]
         arrays[name] = data.draw(st.sampled_from(changes))(arrays[name])
     else:

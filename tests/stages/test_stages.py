@@ -92,6 +92,7 @@ def test_each_round_of_align_comes_closer(stages_of):
     for rounds in range(3):
         align.run_rounds(faces := run([], SHIFTED), rounds)
         errors.append(error(faces))
+    np.testing.assert_allclose(faces.similarities, faces.points @ similarity_fitter(align.mean_shape), atol=1e-3)
     assert errors[2] < 0.9 * errors[1] < 0.4 * errors[0]
 
 
