@@ -73,6 +73,55 @@ def _read_corners(
 
 
 @kernel
+def _lies_inside(view: np.ndarray, x: int, y: int, cosine: int, sine: int, width: int, height: int) -> bool:
+    """Whether `_read_inside` may read a crop that starts at x, y: its pixels are packed colour, clear of the edge."""
+    step, row_step = abs(cosine) + abs(sine), abs(view[c.VIEW_ROW_STEP])
+    span, margin = step * (width + height), step + (3 << c.TRANSFORM_BITS)
+    if abs(view[c.VIEW_CHANNEL_STEP]) != 1 or not 3 <= view[c.VIEW_PIXEL_STEP] <= 4:
+        return False
+    if span >= 1 << 30 or ((span >> c.TRANSFORM_BITS) + 2) * (row_step + 4) >= 1 << 30:  # Offsets are int32.
+        return False
+    left, right = min(cosine * width, 0) + min(-sine * height, 0), max(cosine * width, 0) + max(-sine * height, 0)
+    top, bottom = min(sine * width, 0) + min(cosine * height, 0), max(sine * width, 0) + max(cosine * height, 0)
+    return (
+        x + left - margin >= view[c.VIEW_LEFT] << c.TRANSFORM_BITS
+        and x + right + margin <= view[c.VIEW_RIGHT] << c.TRANSFORM_BITS
+        and y + top - margin >= view[c.VIEW_TOP] << c.TRANSFORM_BITS
+        and y + bottom + margin <= view[c.VIEW_BOTTOM] << c.TRANSFORM_BITS
+    )
+
+
+@kernel
+def _read_inside(
+    view: np.ndarray,
+    x: int,
+    y: int,
+    count: int,
+    steps: np.ndarray,
+    words: np.ndarray,
+    corners: np.ndarray,
+    shares: np.ndarray,
+) -> None:
+    """As `_read_corners`, with nothing to clamp. steps: (3, BLOCK) int32 x and y from x, y, and scratch."""
+    row_step, pixel_step = view[c.VIEW_ROW_STEP], view[c.VIEW_PIXEL_STEP]
+    origin = view[c.VIEW_ADDRESS] + 2 * min(view[c.VIEW_CHANNEL_STEP], 0)
+    origin += (y >> c.TRANSFORM_BITS) * row_step + (x >> c.TRANSFORM_BITS) * pixel_step
+    fraction = (1 << c.TRANSFORM_BITS) - 1
+    xy, rows, pixels, blend = flat(steps), flat(words), flat(corners), flat(shares)
+    for at in range(count):
+        column, row = i32(xy[at] + (x & fraction)), i32(xy[BLOCK + at] + (y & fraction))
+        blend[at] = (column >> c.TRANSFORM_BITS - c.BLEND_BITS) & (ONE - 1)
+        blend[BLOCK + at] = (row >> c.TRANSFORM_BITS - c.BLEND_BITS) & (ONE - 1)
+        xy[2 * BLOCK + at] = (row >> c.TRANSFORM_BITS) * row_step + (column >> c.TRANSFORM_BITS) * pixel_step
+    for at in range(count):
+        upper = origin + xy[2 * BLOCK + at]
+        rows[at], rows[BLOCK + at] = load_word(upper), load_word(upper + row_step)
+    for at in range(count):
+        pixels[at], pixels[BLOCK + at] = rows[at], rows[at] >> 8 * pixel_step
+        pixels[2 * BLOCK + at], pixels[3 * BLOCK + at] = rows[BLOCK + at], rows[BLOCK + at] >> 8 * pixel_step
+
+
+@kernel
 def _warm(view: np.ndarray, x: int, y: int, reach: int) -> None:
     """Sweep the square about a pixel into the cache. The crop's own reads would wait for each line in turn."""
     left, right = max(x - reach, view[c.VIEW_LEFT]), min(x + reach, view[c.VIEW_RIGHT])
@@ -105,6 +154,7 @@ def crop(views: np.ndarray, transforms: np.ndarray, crops: np.ndarray) -> None:
     columns, rows = block_of % max(width, 1), block_of // max(width, 1)
     positions, words = np.empty((2, BLOCK), np.int64), np.empty((3, BLOCK), np.int64)
     corners, shares, sums = np.empty((4, BLOCK), i32), np.empty((2, BLOCK), i32), np.empty((3, BLOCK), i32)
+    steps = np.empty((3, BLOCK), i32)
     for face in range(len(crops)):
         view, out = views[face], flat(crops[face])
         red, green, blue = (sums[2], sums[1], sums[0]) if view[c.VIEW_CHANNEL_STEP] < 0 else (sums[0], sums[1], sums[2])
@@ -126,15 +176,25 @@ def crop(views: np.ndarray, transforms: np.ndarray, crops: np.ndarray) -> None:
         for first in range(0, area, BLOCK):
             count, top = min(BLOCK, area - first), first // width
             across, down = flat(columns[first % width :]), flat(rows[first % width :])
-            for at in range(count):
-                positions[0, at] = x0 + cosine * across[at] - sine * (down[at] + top)
-                positions[1, at] = y0 + sine * across[at] + cosine * (down[at] + top)
-                sums[0, at] = sums[1, at] = sums[2, at] = 0
+            left, upper = x0 - sine * top, y0 + cosine * top
+            inside = _lies_inside(view, left, upper, cosine, sine, width, down[count - 1])
+            sums[:] = 0
+            for at in range(count if inside else 0):
+                steps[0, at], steps[1, at] = (
+                    cosine * across[at] - sine * down[at],
+                    sine * across[at] + cosine * down[at],
+                )
+            for at in range(0 if inside else count):
+                positions[0, at] = left + cosine * across[at] - sine * down[at]
+                positions[1, at] = upper + sine * across[at] + cosine * down[at]
             for tap in range(taps * taps):
                 # Taps sit in the middles of equal parts of the crop's pixel, in 256ths of it.
                 u, v = (2 * (tap % taps) + 1) * 128 // taps - 128, (2 * (tap // taps) + 1) * 128 // taps - 128
                 x, y = (cosine * u - sine * v) >> 8, (sine * u + cosine * v) >> 8
-                _read_corners(view, x, y, count, positions, words, corners, shares)
+                if inside:
+                    _read_inside(view, left + x, upper + y, count, steps, words, corners, shares)
+                else:
+                    _read_corners(view, x, y, count, positions, words, corners, shares)
                 _add_blends(count, corners, shares, sums)
             for at in range(count):
                 out[first + at] = i32((i32(red[at] + 2 * green[at] + blue[at]) >> 10) * share + 32768) >> 16
