@@ -204,8 +204,8 @@ def _translated(dataset: Dataset, scheme: Scheme) -> list[tuple[Sample, Sample]]
     if (order >= 0).sum() < FEWEST_POINTS:
         raise InputError(
             f"{dataset.path} ({len(dataset.scheme)} points) shares fewer than {FEWEST_POINTS} point names with the "
-            f"scheme being trained ({scheme.name}, {len(scheme)} points); give matching points the same names, or with --init accurate "
-            "set data.own_points=true"
+            f"scheme being trained ({scheme.name}, {len(scheme)} points); give matching points the same names, or "
+            "with --init accurate set data.own_points=true"
         )
     pairs = []
     for sample in dataset.samples:
