@@ -20,6 +20,7 @@ JAW_INSET = 0.1  # The jaw lies on the mask's edge, so its visibility is read th
 CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
 DIM_SHARE, SHADOW_SHARE = 0.05, 0.15  # Of the faces, at an `exposure` of 1.
 SHADOW_SIZE = 32
+EDGE_DOUBT = 0.08  # In face units.
 LEVELS = np.arange(256, dtype=np.float32)[:, None] / 255
 
 
@@ -120,6 +121,9 @@ class Augmenter:
                 warp(face.mask),
                 cv2.fillConvexPoly(cover.copy(), corners, round(255 * face.mask_weight)),
             )
+            if face.mask_weight < 1:  # A coarse mask would blur the edges that the sharp ones teach.
+                band = np.ones((round(EDGE_DOUBT * crop.face) | 1,) * 2, np.uint8)
+                mask_weights = cv2.subtract(mask_weights, cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, band))
         weights, flags = face.label_weights[order], face.flags[order]
         if not plain:
             if random.random() < self.settings.blink:
@@ -135,7 +139,7 @@ class Augmenter:
             image = self.degrade(image, grey or _is_grey(face.image), random)
             mask, mask_weights = cv2.subtract(mask, cover), cv2.max(mask_weights, cover)
         labels = (points, weights, flags, similarity, box)
-        return image, mask, mask_weights, cover, face.mask is not None, *labels
+        return image, mask, mask_weights, cover, face.mask is not None and face.mask_weight > 0, *labels
 
     def _outline(
         self, face: TrainingSample, points: np.ndarray, similarity: np.ndarray, crop: Crop

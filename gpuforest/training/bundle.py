@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from gpuforest.model import SAME_BOX
+from gpuforest.model import SAME_BOX, load
 from gpuforest.stages.files import BUNDLED, PRETRAINED, read_stages, write_stages
 from gpuforest.training import bundle_data
 from gpuforest.training.augmentation import Augmenter
@@ -20,7 +20,7 @@ from gpuforest.training.config import compose_settings
 from gpuforest.training.corpus import Corpus
 from gpuforest.training.detector import train_detector
 from gpuforest.training.job import Arrays, Job, read_arrays, write_arrays
-from gpuforest.training.model_labels import make_labels, with_labels
+from gpuforest.training.model_labels import labels_by, make_labels, with_labels
 from gpuforest.training.run import Sources, clear_checkpoints, prepare_job
 from gpuforest.training.stages import train_stage
 
@@ -47,7 +47,7 @@ BACKBONE = "facebook/dinov2-small"
 
 @dataclass(frozen=True)
 class Recipe:
-    """labels: a file in which the teacher's labels are kept between runs."""
+    """labels: a file in which the teacher's labels are kept between runs. teacher: a model to label with."""
 
     data: Path
     output: Path
@@ -55,6 +55,7 @@ class Recipe:
     overrides: Sequence[str] = ()
     labels: Path | None = None
     backbone: str = BACKBONE
+    teacher: str | None = None
 
     def settings(self, preset: str, teacher: bool = False) -> Any:
         common = [word for word in self.overrides if not word.startswith("teacher.")]
@@ -72,9 +73,11 @@ def _job_on(whole: Job, corpus: Corpus, name: str) -> Job:
 
 def _labels(recipe: Recipe, whole: Job, corpus: Corpus) -> Arrays:
     settings = recipe.settings("accurate", teacher=True).glomface
-    name = f"teacher-{zlib.crc32(repr((settings, recipe.backbone)).encode()):08x}"
+    name = f"teacher-{zlib.crc32(repr((settings, recipe.backbone, recipe.teacher)).encode()):08x}"
     path = recipe.labels or whole.folder / f"{name}.npz"
-    if not path.exists():
+    if not path.exists() and recipe.teacher:
+        write_arrays(path, labels_by(load(recipe.teacher, recipe.device), corpus), compress=True)
+    elif not path.exists():
         from gpuforest.training.teacher import Teacher  # It alone needs the `retrain` extra.
 
         job = _job_on(whole, bundle_data.balanced(bundle_data.without_beard_flags(corpus)), name)
@@ -86,7 +89,7 @@ def _labels(recipe: Recipe, whole: Job, corpus: Corpus) -> Arrays:
 
 def retrain(recipe: Recipe, names: Sequence[str]) -> None:
     parts = [part for part in PARTS if any(part in BUNDLED.get(name, ()) for name in names)]
-    needs_teacher = bool(parts) and not (recipe.labels and recipe.labels.exists())
+    needs_teacher = bool(parts) and not recipe.teacher and not (recipe.labels and recipe.labels.exists())
     settings = recipe.settings("accurate" if needs_teacher or "accurate" in names else "fast")
     sources = Sources(bundle_data.labelled_files(recipe.data), recipe.data / "occluders", device=recipe.device)
     whole = prepare_job(
@@ -102,7 +105,9 @@ def retrain(recipe: Recipe, names: Sequence[str]) -> None:
         if parts:
             corpus = bundle_data.as_believed(whole.corpus)
             labels = _labels(recipe, whole, corpus)
-            corpus = bundle_data.balanced(with_labels(corpus, labels, bundle_data.BEARD_POINTS))
+            corpus = bundle_data.balanced(
+                with_labels(corpus, labels, bundle_data.BEARD_POINTS, bundle_data.OFTEN_COVERED)
+            )
             student = _job_on(whole, corpus, f"students-{zlib.crc32(labels['points'].tobytes()):08x}")
         for part in parts:
             kinds, before = PARTS[part]
@@ -129,6 +134,7 @@ def main() -> None:
     parser.add_argument(
         "--backbone", default=BACKBONE, help="the teacher's DINOv2: a name on huggingface.co or a folder"
     )
+    parser.add_argument("--teacher", metavar="MODEL", help="label with this model, and train no teacher")
     parser.add_argument("--device", default="auto")
     arguments = parser.parse_intermixed_args()
     names = [word for word in arguments.words if "=" not in word] or every
@@ -138,7 +144,15 @@ def main() -> None:
     logging.getLogger("gpuforest").setLevel(logging.INFO)
     overrides = [word for word in arguments.words if "=" in word]
     retrain(
-        Recipe(arguments.data, arguments.output, arguments.device, overrides, arguments.labels, arguments.backbone),
+        Recipe(
+            arguments.data,
+            arguments.output,
+            arguments.device,
+            overrides,
+            arguments.labels,
+            arguments.backbone,
+            arguments.teacher,
+        ),
         names,
     )
 

@@ -22,6 +22,7 @@ class Source:
     share: float
     mask_weight: float = 1.0
     omits_turned_away: bool = False
+    often_covered: bool = False
     in_box: tuple[complex, complex] | None = None
 
 
@@ -29,12 +30,15 @@ class Source:
 SOURCES = (
     Source("300w", 0.38),
     Source("merlrav", 0.11, omits_turned_away=True),
-    Source("cofw", 0.13),
+    Source("cofw", 0.13, often_covered=True),
     Source("lfw", 0.04, mask_weight=0.3),  # Its masks are coarse.
     Source("scenes", 0.0),
     Source("celeba", 0.15, in_box=(0.87, 0.14j)),
     Source("fairface", 0.19, in_box=(1.125, 0j)),
 )
+
+
+OFTEN_COVERED = {number for number, source in enumerate(SOURCES) if source.often_covered}
 
 
 def labelled_files(data: Path) -> list[Path]:

@@ -2,14 +2,15 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from gpuforest.backend import get_backend
+from gpuforest.core.arrays import as_complex
 from gpuforest.core.errors import InputError
 from gpuforest.core.geometry import Crop, affine_matrices, similarity_boxes, similarity_fitter, to_face, to_image
 from gpuforest.core.progress import progress
@@ -24,6 +25,10 @@ CHUNK = 256
 ZOOMS = (1.0, 0.95, 1.03)  # One pass for each. The first only finds the face, and the last gives the mask.
 POINT_WEIGHT, MASK_WEIGHT = 0.7, 0.5
 DOUBT = 0.025  # A label's weight is halved where the mirror image's points lie this far off, in face units.
+PROFILE, PROFILE_BELIEF = 0.27, 0.4  # The nose lies this share of the face's width off its middle, at about 45 degrees.
+SURELY = 0.8
+MODEL_CROP, MODEL_ZOOMS = Crop(176, 100, 0.1), (1.0, 1.0)  # A whole model makes its own crops, and needs room.
+TO_RGB = np.array([[1, 1, 1], [-0.5, -0.5, 1.5], [1.5, -0.5, -0.5]], np.float32)  # From luma and chromas about 0.
 MASK_STEP = 17  # Masks keep 16 levels, which makes them far smaller on disk.
 
 
@@ -39,11 +44,22 @@ class Opinion(NamedTuple):
     masks: np.ndarray
 
 
+def with_mirror_image(plain: Sequence[Any], mirrored: Sequence[Any], mirror: list[int]) -> Opinion:
+    """The mean of two views, each of which is shapes, visibility and masks from 0 to 1."""
+    shapes = plain[0], -mirrored[0][:, mirror].conj()
+    visibility, masks = (plain[1] + mirrored[1][:, mirror]) / 2, 127.5 * (plain[2] + mirrored[2][..., ::-1])
+    return Opinion(
+        (shapes[0] + shapes[1]) / 2, np.abs(shapes[0] - shapes[1]).mean(1), visibility, masks.astype(np.uint8)
+    )
+
+
 def _key(face: TrainingSample) -> str:
     return f"{face.source} {face.name}"
 
 
-def make_labels(corpus: Corpus, crop: Crop, opinion_of: Callable[[np.ndarray], Opinion]) -> Arrays:
+def make_labels(
+    corpus: Corpus, crop: Crop, opinion_of: Callable[[np.ndarray], Opinion], zooms: Sequence[float] = ZOOMS
+) -> Arrays:
     """A row for each face. Positions are in the units of its box, so they hold at any `data.face_size`."""
     cpu, fitter, faces = get_backend("cpu"), similarity_fitter(corpus.mean_shape), corpus.training + corpus.validation
 
@@ -57,7 +73,7 @@ def make_labels(corpus: Corpus, crop: Crop, opinion_of: Callable[[np.ndarray], O
 
     def label(some: Sequence[TrainingSample]) -> Arrays:
         similarities, boxes, opinions, points = similarities_of(some), np.array([face.box for face in some]), [], []
-        for zoom in ZOOMS:
+        for zoom in zooms:
             views = compose(similarities, np.array([[zoom, 0]], np.complex64))
             transforms = views @ crop.matrix()
             opinions.append(opinion_of(crops_of(some, transforms)))
@@ -76,36 +92,61 @@ def make_labels(corpus: Corpus, crop: Crop, opinion_of: Callable[[np.ndarray], O
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def with_labels(corpus: Corpus, labels: Arrays, beard_points: Sequence[int]) -> Corpus:
-    """People's points, masks and flags stay, but for points in another scheme and flags that mark a beard."""
+def labels_by(model: Model, corpus: Corpus) -> Arrays:
+    """As `make_labels`, with a finished model for a teacher."""
+    if not model.has_masks or model.scheme.names != corpus.scheme.names:
+        raise InputError(f"a teacher must give masks, and the points of {corpus.scheme.name}")
+    crop, mirror = MODEL_CROP, list(corpus.scheme.mirror or ())
+
+    def opinion(crops: np.ndarray) -> Opinion:
+        colours = (crops.transpose(0, 2, 3, 1) - np.array([0, 128, 128], np.float32)) @ TO_RGB
+        images, boxes = np.clip(colours, 0, 255).astype(np.uint8), np.tile([crop.face, crop.centre], (len(crops), 1))
+        views = (model.predict(each, similarity_boxes(boxes)[:, None]) for each in (images, images[:, :, ::-1]))
+        plain, mirrored = (
+            (crop.to_units(as_complex(faces.points)), faces.visibility, np.array([*map(faces.mask, range(len(faces)))]))
+            for faces in views
+        )
+        return with_mirror_image(plain, mirrored, mirror)
+
+    return make_labels(corpus, crop, opinion, MODEL_ZOOMS)
+
+
+def with_labels(corpus: Corpus, labels: Arrays, beard_points: Sequence[int], often_covered: Container[int]) -> Corpus:
+    """People's points, masks and flags stay, but for points in another scheme and flags that may mark a beard.
+
+    A student learns its teacher's faults, so the teacher is not believed where it is most often wrong: on profiles,
+    and on mouths that it calls covered, outside the sources that are `often_covered`.
+    """
     rows, fitter = {key: row for row, key in enumerate(labels["keys"].tolist())}, similarity_fitter(corpus.mean_shape)
-    jaw, errors = list(corpus.scheme.regions.get("jaw", ())), defaultdict(list)
-    under_beard = np.isin(np.arange(len(corpus.scheme)), beard_points)
+    jaw, nose, mouth = (list(corpus.scheme.regions.get(name, ())) for name in ("jaw", "nose", "mouth"))
+    under_beard, errors = np.isin(np.arange(len(corpus.scheme)), beard_points), defaultdict(list)
 
     def labelled(face: TrainingSample, held_out: bool) -> TrainingSample:
         if (row := rows.get(_key(face))) is None:
             raise InputError(f"the labels were made for other data: they lack {face.name}")
         guessed, given = to_image(face.box[None], labels["points"][row])[0], face.label_weights == 1
-        belief = 1 / (1 + (labels["doubts"][row] / DOUBT) ** 2)
-        points = np.where(given, face.points, guessed)
+        points, visibility = np.where(given, face.points, guessed), labels["visibility"][row]
         similarity, mask, mask_weight = points @ fitter, face.mask, face.mask_weight
         if held_out and given.any():
             errors[face.source].append(np.abs(guessed - points)[given].mean() / abs(similarity[0]))
+        across = (points / similarity[0]).real
+        turned = abs(across[nose].mean() - (across.min() + across.max()) / 2) > PROFILE * np.ptp(across)
+        belief = (PROFILE_BELIEF if turned else 1) / (1 + (labels["doubts"][row] / DOUBT) ** 2)
+        may_be_beard = face.source not in often_covered and visibility[mouth].mean() < SURELY
         if mask is None:
             matrix = affine_matrices(compose(face.box[None], labels["mask_transforms"][row, None]))[0]
             mask = cv2.warpAffine(labels["masks"][row] * np.uint8(MASK_STEP), matrix, face.image.shape[1::-1])
-            mask_weight = MASK_WEIGHT * belief
+            mask_weight = 0 if may_be_beard or (turned and face.flags.max() < 0) else MASK_WEIGHT * belief
         inset = points.copy()
         inset[jaw] += JAW_INSET * (similarity[1] - points[jaw])
         on_face = _read(mask, inset)
-        flagged = (face.flags >= 0) & ~((face.flags == 0) & given & under_beard & (on_face > 0.8))
-        flags = np.where(flagged, face.flags, np.minimum(on_face, labels["visibility"][row])).astype(np.float32)
-        weights = np.where(given, 1, POINT_WEIGHT * belief).astype(np.float32)
+        flagged = (face.flags >= 0) & ~((face.flags == 0) & given & under_beard & ((on_face > SURELY) | may_be_beard))
+        inferred = on_face if face.mask is not None else np.minimum(on_face, visibility) if mask_weight else -1
         return replace(
             face,
             points=points,
-            label_weights=weights,
-            flags=flags,
+            label_weights=np.where(given, 1, POINT_WEIGHT * belief).astype(np.float32),
+            flags=np.where(flagged, face.flags, inferred).astype(np.float32),
             similarity=similarity,
             mask=mask,
             mask_weight=mask_weight,
@@ -115,7 +156,7 @@ def with_labels(corpus: Corpus, labels: Arrays, beard_points: Sequence[int]) -> 
     validation = [labelled(face, True) for face in corpus.validation]
     for source, found in errors.items():
         logger.info(
-            "On data set %d's held-out faces, the labels err by %.2f%% of the face", source + 1, 100 * np.mean(found)
+            "On data set %d's held-out faces, the teacher errs by %.2f%% of the face", source + 1, 100 * np.mean(found)
         )
     return replace(corpus, training=training, validation=validation)
 

@@ -13,16 +13,15 @@ from torch.nn import functional
 from transformers import AutoModel
 
 from gpuforest.backend import Window
+from gpuforest.nets.layers import PIXEL_GAIN, PIXEL_ZERO
 from gpuforest.stages.glomface import GlomfaceSettings
 from gpuforest.stages.glomface.network import Network
 from gpuforest.training.glomface import GlomfaceTrainer
 from gpuforest.training.job import Job
-from gpuforest.training.model_labels import Opinion
+from gpuforest.training.model_labels import TO_RGB, Opinion, with_mirror_image
 
 BACKBONE_RATE = 0.015  # Of the other layers' rate, so that it keeps what it knows.
 BACKBONE_CELLS = 0.8  # Of the cells a side of the trunk's middle maps.
-# From a crop's centred luma and chromas to RGB with ImageNet's mean and spread.
-TO_RGB = np.array([[1, 1, 1], [-0.5, -0.5, 1.5], [1.5, -0.5, -0.5]]) * 64 / 255
 IMAGENET_MEAN, IMAGENET_SPREAD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 
 
@@ -30,8 +29,8 @@ class TeacherNetwork(Network):
     def __init__(self, backbone: Any, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.backbone = backbone
-        self.to_rgb = self.ops.constant(TO_RGB / IMAGENET_SPREAD)
-        self.grey = self.ops.constant((128 / 255 - IMAGENET_MEAN) / IMAGENET_SPREAD)
+        self.to_rgb = self.ops.constant(TO_RGB / (255 * PIXEL_GAIN * IMAGENET_SPREAD))
+        self.grey = self.ops.constant((PIXEL_ZERO / 255 - IMAGENET_MEAN) / IMAGENET_SPREAD)
 
     def _encode(self, pixels: Tensor) -> list[Tensor]:
         """The trunk sees the fine edges, and the transformer knows what things are."""
@@ -60,27 +59,28 @@ class Teacher(GlomfaceTrainer):
         pretrained.embeddings.requires_grad_(False)
         self.network_type = partial(TeacherNetwork, pretrained)
         super().__init__(job, settings)
-        self.ops.backbone = pretrained
+        self.backbone = self.ops.backbone = pretrained
 
     def follows_a_stage(self) -> bool:
         """It labels a face in several passes, each from the points of the one before."""
         return True
 
     def parameter_groups(self) -> list[dict]:
-        return [*super().parameter_groups(), {"params": list(self.ops.backbone.parameters()), "share": BACKBONE_RATE}]
+        return [*super().parameter_groups(), {"params": list(self.backbone.parameters()), "share": BACKBONE_RATE}]
 
     @torch.no_grad()
     def opinion(self, crops: np.ndarray) -> Opinion:
         """The mean of what it makes of (F, 3, S, S) crops and of their mirror images."""
         self.ops.eval()
-        mirror, given = list(self.job.corpus.scheme.mirror or ()), torch.from_numpy(crops).to(self.device)
-        with self.autocast():
-            plain, mirrored = self.outputs(given), self.outputs(given.flip(3))
-        shapes = torch.view_as_complex(plain.shapes[-1]), -torch.view_as_complex(mirrored.shapes[-1])[:, mirror].conj()
-        parts = (
-            (shapes[0] + shapes[1]) / 2,
-            (shapes[0] - shapes[1]).abs().mean(1),
-            ((plain.visibility.float() + mirrored.visibility[:, mirror]) / 2).sigmoid(),
-            (((plain.mask.float() + mirrored.mask.flip(2)) / 2).sigmoid() * 255).round().byte(),
-        )
-        return Opinion(*(part.cpu().numpy() for part in parts))
+
+        def view(pixels: Tensor) -> list[np.ndarray]:
+            with self.autocast():
+                outputs = self.outputs(pixels)
+            shapes = torch.view_as_complex(outputs.shapes[-1])
+            return [
+                part.cpu().numpy()
+                for part in (shapes, outputs.visibility.float().sigmoid(), outputs.mask.float().sigmoid())
+            ]
+
+        given = torch.from_numpy(crops).to(self.device)
+        return with_mirror_image(view(given), view(given.flip(3)), list(self.job.corpus.scheme.mirror or ()))

@@ -11,6 +11,7 @@ from typing import Any
 import cv2
 import numpy as np
 import torch
+from llvmlite.binding import get_host_cpu_features
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
@@ -77,7 +78,7 @@ class TorchLoop(ABC):
         self.mixed = (
             torch.cuda.is_bf16_supported(including_emulation=False)
             if self.on_gpu
-            else bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+            else bool(get_host_cpu_features().get("avx512bf16"))
         )
 
     @abstractmethod
