@@ -45,8 +45,10 @@ class GlomfaceTrainer(TorchTrainer):
         sources = np.arange(1 + max(face.source for face in corpus.training + corpus.validation))
         leading = max(corpus.training, key=lambda face: face.label_weights.sum()).source
         self.others = self.ops.constant(sources != leading)[:, None, None]
-        self.ops.habits = torch.nn.Parameter(self.ops.constant(np.zeros((len(sources), len(corpus.scheme), 2))))
-        self.non_faces = self._non_faces() if settings.standalone else None
+        self.offsets = self.ops.habits = torch.nn.Parameter(
+            self.ops.constant(np.zeros((len(sources), len(corpus.scheme), 2)))
+        )
+        self.non_faces = self._non_faces() if settings.standalone else np.empty(0)
 
     def _non_faces(self) -> np.ndarray:
         def pictures(span: slice) -> np.ndarray:
@@ -58,7 +60,7 @@ class GlomfaceTrainer(TorchTrainer):
         return np.concatenate(in_chunks(self.job, "Non-faces", count, pictures))
 
     def parameter_groups(self) -> list[dict]:
-        return [*super().parameter_groups(), {"params": [self.ops.habits], "weight_decay": 0.0, "share": 0.03}]
+        return [*super().parameter_groups(), {"params": [self.offsets], "weight_decay": 0.0, "share": 0.03}]
 
     def _views(self, faces: list[TrainingSample], random: np.random.Generator, plain: bool) -> np.ndarray:
         """The similarities from which the faces are cropped: as the stage before gives them, or as boxes do."""
@@ -75,12 +77,12 @@ class GlomfaceTrainer(TorchTrainer):
 
     def examples(self, faces: list[TrainingSample], random: np.random.Generator, plain: bool) -> Arrays:
         job, count, views = self.job, len(faces), self._views(faces, random, plain)
-        kind = random.random(count) if self.non_faces is not None and not plain else np.ones(count)
+        kind = random.random(count) if len(self.non_faces) and not plain else np.ones(count)
         absent, fitted = kind < NON_FACE_SHARE, kind >= NON_FACE_SHARE + OVERTURNED_SHARE
         views[:, 0] *= np.where(fitted, 1, np.exp(1j * np.radians(random.uniform(70, 290, count))))
         examples = job.augmenter.examples(faces, self.crop, views, random, plain)
-        for row in np.flatnonzero(absent) if self.non_faces is not None else ():
-            picture = np.rot90(random.choice(self.non_faces), random.integers(4)).copy()
+        for row in np.flatnonzero(absent):
+            picture = np.rot90(random.choice(self.non_faces), int(random.integers(4))).copy()
             examples.images[row] = job.augmenter.degrade(picture, random.random() < job.augmenter.settings.grey, random)
         labels = examples.visibility(examples.points, job.corpus.scheme.regions.get("jaw", ()), self.outlines_only)
         # On a face without labels only the pasted points are known, and all of those are hidden.
@@ -107,7 +109,7 @@ class GlomfaceTrainer(TorchTrainer):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         outputs, weights = self.outputs(batch["crops"]), batch["label_weights"] * batch["fitted"][:, None]
-        truth = batch["shapes"] - (self.ops.habits * self.others).index_select(0, batch["sources"])
+        truth = batch["shapes"] - (self.offsets * self.others).index_select(0, batch["sources"])
         misses = [shape - truth for shape in outputs.shapes]
         errors = [_mean_length(miss, weights) for miss in misses]
         # A lid or a lip is judged by its distance from the other, which an error that both share does not change.

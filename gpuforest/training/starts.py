@@ -1,7 +1,7 @@
 """Augmented faces as a stage will meet them: from a detector's imperfect box, through the stages before it."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -11,13 +11,13 @@ from gpuforest.core.arrays import Array
 from gpuforest.core.geometry import Crop, affine_matrices, similarity_boxes
 from gpuforest.core.progress import progress
 from gpuforest.io.images import read_image
+from gpuforest.nets.layers import Tensor
 from gpuforest.stages.base import FaceBatch
 from gpuforest.training.augmentation import Examples, compose, jitter
 from gpuforest.training.corpus import TrainingSample
 from gpuforest.training.job import Job, similarities_of, spans
 
 Result = TypeVar("Result")
-Errors = TypeVar("Errors", bound=Any)
 GOOD_FIT = 0.06  # Mean point error in face units: about 10% of the eye distance.
 CHUNK = 64
 CHUNKS_AT_ONCE = 16
@@ -94,7 +94,7 @@ def fit_targets(points: Array, truth: Array, label_weights: Array, similarities:
     return fit_quality(errors)
 
 
-def fit_quality(errors: Errors) -> Errors:
+def fit_quality(errors: Tensor) -> Tensor:
     """From 1 for a good mean error, in face units, to 0 for a poor one."""
     return ((1.2 * GOOD_FIT - errors) / (0.4 * GOOD_FIT)).clip(0, 1)
 
