@@ -82,6 +82,19 @@ def test_a_kernel_does_nothing(standin_cupy, monkeypatch):
         CudaBackend()
 
 
+def test_the_tensor_cores_take_their_operands_in_another_order(standin_cupy, monkeypatch):
+    launch = cuda.RawKernel.__call__
+
+    def with_rows_swapped(self, grid, block, arguments):
+        if self._name == "convolve_half":
+            arguments[2][:2] = arguments[2][1::-1].copy()
+        launch(self, grid, block, arguments)
+
+    monkeypatch.setattr(cuda.RawKernel, "__call__", with_rows_swapped)
+    with pytest.raises(DeviceError, match="wrong sums"):
+        CudaBackend()
+
+
 def test_no_cublas(standin_cupy, monkeypatch):
     monkeypatch.setitem(functions.ALLOWED, "matmul", failing("libcublas.so.13 was not found"))
     with pytest.raises(DeviceError, match=r"`ctk` extra.*libcublas"):
