@@ -27,6 +27,11 @@ from gpuforest.training.stages import train_stage
 
 BLOCKS = (0, 20, 40, 60, 80, 100)
 FACE_SIZE = 200  # The supplement does not say how large its faces are. Blocks are scaled as if the box were this wide.
+# A small network that has every part of the paper's, so that each can be taken away.
+SLIM = (
+    *("size=96", "face_size=62", "lift=0.1", "trunk=[16,32,64,96]", "width=32", "memory=128", "standalone=false"),
+    *("part_widths=[64,48,48,32]", "levels=5", "iterations=4", "patch_attention=true"),
+)
 ABLATIONS = [
     {},
     {"seed": 1},
@@ -56,14 +61,14 @@ def block_rows(data: Path, device: str):
 
 
 def ablation_rows(data: Path, device: str, steps: int, scratch: Path):
-    settings = compose_settings(["preset=accurate", "stages=[glomface]", f"glomface.max_steps={steps}"])
+    settings = compose_settings(["stages=[glomface]", *(f"glomface.{word}" for word in (*SLIM, f"max_steps={steps}"))])
     job = prepare_job(Sources([data / "300w/train.json"], data / "occluders", device=device), settings, scratch)
     test = read_dataset(data / "300w/challenging.json")
     for number, changes in enumerate(ABLATIONS):
         (folder := scratch / str(number)).mkdir()
         network = replace(settings.glomface, **{name: value for name, value in changes.items() if name != "seed"})
         stage = train_stage(replace(job, folder=folder, stages=[], seed=changes.get("seed", 0)), "glomface", network)
-        label = ", ".join(f"`{name}={value}`".lower() for name, value in changes.items()) or "as bundled"
+        label = ", ".join(f"`{name}={value}`".lower() for name, value in changes.items()) or "none"
         yield label, evaluate(gpuforest.Model([stage]), test).figures["nme"]
 
 

@@ -19,13 +19,13 @@ augment:
   mirror: true # Needs the scheme's mirror table.
   roll: 14 # Standard deviation in degrees.
   stretch: 0.07 # Standard deviation of shear and aspect.
-  occlusion: 0.5 # Chance of a pasted occluder.
+  occlusion: 0.5 # Probability of a pasted occluder.
   grey: 0.2
   exposure: 1.0 # Strength of gamma, gain, colour cast, uneven light and shadows.
   blur: 0.15
   low_resolution: 0.15
   noise: 0.2
-  blink: 0.05 # Chance that the eyes are drawn shut, where the scheme traces their lids.
+  blink: 0.05 # Probability that the eyes are drawn shut, where the scheme traces their lids.
   box_shift: 0.09 # Standard deviation in face sizes.
   box_scale: 0.16 # Standard deviation of the logarithm.
 
@@ -87,7 +87,7 @@ forest:
   depth: 20
   min_samples: 24
   regression_depth: 2 # Regression nodes only, above this depth.
-  classification_share: 0.7 # Chance of a classification node below it.
+  classification_share: 0.7 # Probability of a classification node below it.
   faces_per_tree: 5000
   masked_share: 0.85 # Of those faces, where some have masks and some do not.
   patches_masked: 80

@@ -137,7 +137,7 @@ def evaluate(model: Predictor, dataset: Dataset) -> Evaluation:
         batch = [samples[row] for row in rows]
         if model.has_masks:
             for place, sample in enumerate(batch):
-                if (scores := _mask_scores(faces, place, sample)) is not None:
+                if (scores := mask_scores(faces, place, sample)) is not None:
                     ious[rows[place]], edges[rows[place]] = scores[:2]
                     pixels += scores[2]
         if order is None:
@@ -183,7 +183,7 @@ def _predictions(model: Predictor, samples: Sequence[Sample]) -> Iterator[tuple[
         yield rows, model.predict(list(boxes), boxes=list(boxes.values())).to_host()
 
 
-def _mask_scores(faces: Faces, row: int, sample: Sample) -> tuple[float, float, np.ndarray] | None:
+def mask_scores(faces: Faces, row: int, sample: Sample) -> tuple[float, float, np.ndarray] | None:
     """IoU and boundary F1 over the whole photo, and the confusion table inside the box."""
     if sample.read_mask is None:
         return None

@@ -156,10 +156,10 @@ class Augmenter:
     def degrade(self, image: np.ndarray, grey: bool, random: Random) -> np.ndarray:
         settings, size = self.settings, len(image)
         if strength := settings.exposure:
-            gamma, gain, floor = random.normal(0, strength * np.array([0.3, 0.18, 0.05]))
+            gamma, gain, black = random.normal(0, strength * np.array([0.3, 0.18, 0.05]))
             cast = np.exp(gain + random.normal(0, 0.05 * strength, 3))
             dimming = random.uniform(0.15, 0.6) if random.random() < DIM_SHARE * strength else 1
-            table = np.clip(255 * dimming * (floor + (1 - floor) * LEVELS ** np.exp(gamma) * cast), 0, 255)
+            table = np.clip(255 * dimming * (black + (1 - black) * LEVELS ** np.exp(gamma) * cast), 0, 255)
             image = cv2.LUT(image, table.astype(np.uint8)[None])
             if random.random() < 0.3:  # Uneven light.
                 light = np.clip(random.normal(128, 35 * strength, (3, 3, 1)), 30, 255).astype(np.uint8)

@@ -9,7 +9,7 @@ from gpuforest.training.job import Arrays, Job
 from gpuforest.training.starts import crop_layers, in_chunks, perturbed_start
 
 BATCH = 32
-UNMASKED_SHARE = 0.2  # These bring more poses and people. Their outlines weigh little, and their occluders fully.
+UNMASKED_SHARE = 0.2  # These bring more angles and people. Their outlines weigh little, and their occluders fully.
 
 
 def train_context(job: Job, settings: ContextSettings) -> Arrays:
