@@ -1,12 +1,13 @@
 import json
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
 
 from gpuforest.cli import main
+from gpuforest.core.errors import InputError
 from gpuforest.io.images import write_image
-from gpuforest.io.video import VideoWriter
+from gpuforest.io.video import VideoWriter, read_frames
 from tests.fake_model import FakeModel, scene
 
 
@@ -59,8 +60,15 @@ def records():
 def contents():
     """Every result file of a folder, by name."""
 
+    def data(path):
+        """x264 does not always write the same bytes for the same pictures."""
+        if path.suffix == ".mp4":
+            with suppress(InputError):
+                return b"".join(frame.image.tobytes() + repr(frame.time).encode() for frame in read_frames(path))
+        return path.read_bytes()
+
     def read(folder):
         files = {path.relative_to(folder): path for path in Path(folder).rglob("*") if path.is_file()}
-        return {name.as_posix(): path.read_bytes() for name, path in files.items() if name.parts[0] != ".gpuforest"}
+        return {name.as_posix(): data(path) for name, path in files.items() if name.parts[0] != ".gpuforest"}
 
     return read

@@ -206,8 +206,15 @@ def from_dlpack(array):
     if array.__dlpack_device__()[0] != DLPACK_CUDA:
         raise BufferError("a CPU array cannot be imported to CuPy")
     capsule = array.__dlpack__(stream=get_current_stream().ptr)
-    exporter = SimpleNamespace(__dlpack__=lambda **_: capsule, __dlpack_device__=lambda: (1, 0))
-    return _shared(np.from_dlpack(exporter))
+
+    class OnHost:  # NumPy 2.0 looks these up on the type.
+        def __dlpack__(self, **_):
+            return capsule
+
+        def __dlpack_device__(self):
+            return 1, 0
+
+    return _shared(np.from_dlpack(OnHost()))
 
 
 ALLOWED = {path: _checked(path, signature) for paths, signature in SIGNATURES.items() for path in paths.split()}
