@@ -19,7 +19,7 @@ from gpuforest.backend import Backend, get_backend
 from gpuforest.detect import bundled_detector
 from gpuforest.io.datasets import read_dataset
 from gpuforest.io.images import read_image
-from gpuforest.io.inputs import HostImages
+from gpuforest.io.inputs import DEFAULT_MIN_SIZE, HostImages
 
 SCENE = (640, 480)
 # Width, height, pictures in all, and pictures in each of our calls. YuNet takes one at a time.
@@ -55,7 +55,7 @@ def compare(data: Path, backend: Backend, width: int, height: int, count: int, b
     for repeat in range(REPEATS + 1):
         started = time.perf_counter()
         for first in range(0, count, batch):
-            ours(HostImages(backend, images[first : first + batch]), 32)
+            ours(HostImages(backend, images[first : first + batch]), DEFAULT_MIN_SIZE)
         between = time.perf_counter()
         for image in in_bgr:
             yunet.detect(image)

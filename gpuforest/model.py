@@ -23,9 +23,10 @@ from gpuforest.core.geometry import (
     similarity_fitter,
     windows,
 )
-from gpuforest.detect import bundled_detector
+from gpuforest.core.selection import Selection
+from gpuforest.detect import Candidates, bundled_detector, confirmed
 from gpuforest.io import inputs
-from gpuforest.io.inputs import Images, checked_boxes
+from gpuforest.io.inputs import DEFAULT_MIN_SIZE, Images, checked_boxes
 from gpuforest.stages import FaceBatch, Stage, order_fault
 from gpuforest.stages.files import BUNDLED, PRETRAINED, blaming, read_stages, write_stages
 from gpuforest.streaming.stream import stream
@@ -88,26 +89,34 @@ class Model:
         *,
         color: str = "rgb",
         detector: Callable[[Any], Any] | None = None,
-        min_size: float = 32,
+        min_size: float = DEFAULT_MIN_SIZE,
+        min_score: float | None = None,
+        max_faces: int | None = None,
+        rolls: str = "auto",
     ) -> Faces:
         """The faces in one image or a sequence of them: paths, or arrays in the channel order `color`.
 
         boxes: for each image, (k, 4) x0, y0, x1, y1. Each gives exactly one face, in order.
         detector: without boxes, a function from an RGB image to its (k, 4) boxes, in place of the bundled one.
         min_size: the smallest face, in pixels, that the bundled detector looks for.
+        min_score, max_faces: keep, of each image's faces, those that score at least so much, and the surest so many.
+        rolls: the bundled detector looks for sideways and upside-down faces where it is sure of no upright one
+        ("auto"), always ("all") or never ("upright").
         """
         if boxes is not None and detector is not None:
             raise InputError("give boxes or a detector, not both")
+        selection = Selection(min_score, max_faces)
 
         def fit(group: Images, names: Callable[[int], str], given: Any) -> Faces:
             if given is None and detector is None:
-                image_index, found = bundled_detector(self.backend)(group, min_size)
-                similarities = rounded_product(box_similarities(found, group.xp), group.hold(self._from_detection))
-                return self._fit(group, image_index, similarities, found)
+                return self._fit_found(group, bundled_detector(self.backend)(group, min_size, rolls), selection)
             if detector is not None:
                 given = [detector(to_host(group[index])) for index in range(len(group))]
             image_index, rows = inputs.face_rows(group, given, (4,), checked_boxes, names)
-            return self._fit(group, image_index, box_similarities(rows, group.xp), rows)
+            faces = self._fit(group, image_index, box_similarities(rows, group.xp), rows)
+            if selection == Selection():
+                return faces
+            return faces[group.hold(selection.rows(to_host(image_index), to_host(faces.scores)))]
 
         return self._over_images(images, boxes, "boxes", color, fit)
 
@@ -135,6 +144,16 @@ class Model:
     def tracker(self, **options: Any) -> Tracker:
         """Follows faces through one video: call its `update` with each frame."""
         return Tracker(self, **options)
+
+    def _fit_found(self, images: Images, found: Candidates, selection: Selection) -> Faces:
+        similarities = rounded_product(found.similarities, self._from_detection)
+        faces = self._fit(
+            images, *map(images.hold, (found.image_index, similarities, similarity_boxes(found.similarities)))
+        )
+        scores = to_host(faces.scores)
+        real = confirmed(found, scores)
+        rows = real[selection.rows(found.image_index[real], scores[real])]
+        return faces if np.array_equal(rows, np.arange(len(faces))) else faces[images.hold(rows)]
 
     def _over_images(self, images: Any, given: Any, what: str, color: str, fit: Callable[..., Faces]) -> Faces:
         with self.backend.active():

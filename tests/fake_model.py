@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuforest.core.faces import Faces
 from gpuforest.core.schemes import IBUG68
+from gpuforest.core.selection import Selection
 from gpuforest.video.tracking import Tracker
 
 _ANGLES = np.linspace(0, 2 * np.pi, 68, endpoint=False)
@@ -15,10 +16,10 @@ SHAPE = 0.5 + np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], axis=1) * np.where(np
 
 
 def scene(*corners, size=40, shape=(96, 160)):
-    """An image with a textured face at each x, y."""
+    """An image with a textured face at each x, y. A third number makes it another person's."""
     image = np.zeros((*shape, 3), np.uint8)
-    texture = np.random.default_rng(0).integers(130, 256, (8, 8, 3), np.uint8)
-    for x, y in corners:
+    for x, y, *person in corners:
+        texture = np.random.default_rng(person or 0).integers(130, 256, (8, 8, 3), np.uint8)
         image[y : y + size, x : x + size] = cv2.resize(texture, (size, size))
     return image
 
@@ -37,12 +38,13 @@ class FakeModel:
     def tracker(self, **options):
         return Tracker(self, **options)
 
-    def predict(self, images, boxes=None, *, color="rgb", min_size=32):
+    def predict(self, images, boxes=None, *, color="rgb", min_size=32, rolls="auto", **selection):
         if self.most_images is not None and len(images) > self.most_images:
             raise MemoryError
         self.calls.append(len(images))
         images = [image[..., ::-1] if color == "bgr" else image for image in images]
-        return self._faces(images, [_patches(image, min_size) for image in images] if boxes is None else boxes)
+        faces = self._faces(images, [_patches(image, min_size) for image in images] if boxes is None else boxes)
+        return faces[Selection(**selection).rows(faces.image_index, faces.scores)]
 
     def refine(self, images, points):
         patches = _patches(images[0], 1)

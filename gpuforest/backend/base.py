@@ -44,6 +44,17 @@ class Window(NamedTuple):
         return (length + 2 * self.padding - self.dilation * (self.size - 1) - 1) // self.stride + 1
 
 
+class Cascades(NamedTuple):
+    """C cascades of T complete trees of SCAN_DEPTH, which differ only in where they read. All are int32.
+
+    splits: (C, T, leaves - 1, SPLIT_COLUMNS), level by level. values: (T, leaves). rejection_thresholds: (T,).
+    """
+
+    splits: Array
+    values: Array
+    rejection_thresholds: Array
+
+
 class Backend(ABC):
     name: str
     """"cpu" or "cuda:N"."""
@@ -170,14 +181,20 @@ class Backend(ABC):
         self.kernels.crop(views.table, as_pairs(transforms).reshape(-1, 4), crops)
         return crops
 
-    def gradient_planes(self, crops: Array, count: int = constants.GRADIENT_PLANES, margin: int = 0) -> Array:
+    def gradient_planes(
+        self,
+        crops: Array,
+        count: int = constants.GRADIENT_PLANES,
+        margin: int = 0,
+        floor: int = constants.GRADIENT_FLOOR,
+    ) -> Array:
         """(F, count, H/2 + 2 margin, W/2 + 2 margin) uint8, from the luma of (F, C, H, W) crops.
 
         The first planes are 8 signed orientations, the gradient magnitude and the luma. The rest are 0.
         """
         faces, _, height, width = crops.shape
         planes = self.xp.zeros((faces, count, height // 2 + 2 * margin, width // 2 + 2 * margin), np.uint8)
-        self.kernels.gradient_planes(crops, planes)
+        self.kernels.gradient_planes(crops, floor, planes)
         return planes
 
     def face_planes(self, crops: Array, normals: Array, hulls: Array, planes: Array) -> None:
@@ -222,17 +239,36 @@ class Backend(ABC):
         self.kernels.traverse(planes.reshape(len(planes), prod(planes.shape[1:])), sites, roots, nodes, leaves)
         return leaves
 
-    def scan(self, planes: Array, reach: int, nodes: Array, values: Array, rejection_thresholds: Array) -> Array:
-        """(F, H, W) int16: at each site of (F, P, H, W) planes, the sum of the values of the leaves it reaches.
+    def halve(self, octaves: Array, pixels: int) -> None:
+        """Fill the views of an (N, K, VIEW_COLUMNS) table, from the second of each row on, which are packed RGB.
 
-        nodes: as for `traverse`, of T complete trees of SCAN_DEPTH in a row, each laid out level by level.
-        values: (leaves,) int32. rejection_thresholds: (T,) int32.
-        A site gets SCAN_REJECTED once its sum is under the rejection threshold of the tree just added, or if it
-        lies within `reach`, which bounds the trees' reads, of the edge.
+        A pixel is the rounded mean of 2x2 in the view before. Windows start at 0, 0, and may be empty.
+        pixels: about how many the largest of the first views has.
         """
-        scores = self.xp.empty((len(planes), *planes.shape[2:]), np.int16)
-        self.kernels.scan(planes, reach, nodes, values, rejection_thresholds, scores)
-        return scores
+        self.kernels.halve(octaves, pixels)
+
+    def scan(self, views: Views, transforms: Array, shapes: np.ndarray, cascades: Cascades) -> np.ndarray:
+        """(K, PEAK_COLUMNS) int32, on the host and in no order: where cascades accept a window, and score it best.
+
+        Each tile is the `gradient_planes`, with SCAN_FLOOR, of a `crop`. shapes: (T, 2) int64 rows and columns of
+        cells, on the host. A window's score is the sum of its leaves. It is rejected once that is under the
+        threshold of the tree just added, or if it lies within SCAN_REACH of the edge. A peak scores over its four
+        neighbours that come before it, and no less than the four after.
+        """
+        return self.kernels.scan(views.table, as_pairs(transforms).reshape(-1, 4), shapes, *cascades)
+
+    def patches(self, crops: Array) -> Array:
+        """(F, S/2, S/2, PATCH_CHANNELS) uint8 about 128: (F, 3, S, S) crops, freed of brightness, contrast and tint.
+
+        A pixel has its luma and chromas less their means, over the luma's mean deviation, all taken on the
+        middle half of each side; and then its luma measured so against its own surroundings.
+        """
+        faces, _, height, size = crops.shape
+        if size != height or size % 2 or not 0 < size <= constants.LARGEST_PATCH:
+            raise ValueError(f"expected squares of an even side up to {constants.LARGEST_PATCH}; got {crops.shape}")
+        patches = self.xp.empty((faces, size // 2, size // 2, constants.PATCH_CHANNELS), np.uint8)
+        self.kernels.patches(crops, patches)
+        return patches
 
     def fuse_mask(self, leaves: Array, corners: Array, leaf_labels: Array, labels: Array, size: int) -> Array:
         """(F, size, size) int32 sums of the (K, D, D) uint8 label patches that the leaves hold.

@@ -24,9 +24,21 @@ HULL_BITS = 8  # Fixed point of the hull's normals and offsets.
 LEAF_THRESHOLD = 256  # Above every difference of two bytes.
 NODE_OFFSET_A, NODE_OFFSET_B, NODE_THRESHOLD, NODE_CHILD = 0, 1, 2, 3
 
+SCAN_FLOOR = 32  # The same, for the detector. It is so low that a dark face looks like a bright one.
+SCAN_PLANES = GRADIENT_PLANES + 1  # The last is zero, for the tests that read one plane alone.
+SCAN_REACH = 7  # Cells from a window's centre to its edge.
 SCAN_DEPTH = 3  # A cascade's trees are all complete, and this deep.
 SCAN_LIMIT = 10000  # No sum of a cascade's leaves, and no rejection threshold, is further from 0.
 SCAN_REJECTED = -3 * SCAN_LIMIT  # No leaf lifts this to a rejection threshold.
+
+# Columns of a cascade's split: the plane, row and column of each of its two reads, and its threshold.
+SPLIT_A, SPLIT_B, SPLIT_THRESHOLD, SPLIT_COLUMNS = 0, 3, 6, 7
+PEAK_TILE, PEAK_CASCADE, PEAK_ROW, PEAK_COLUMN, PEAK_SCORE, PEAK_COLUMNS = 0, 1, 2, 3, 4, 5
+
+PATCH_CHANNELS = 16  # Four for each of 2x2 pixels.
+PATCH_RADIUS = 3  # Of the box over which a patch's local contrast is measured.
+PATCH_SPREAD = 28  # The levels that a patch's mean deviation is stretched to.
+LARGEST_PATCH = 64
 
 # Columns of a vote. A leaf's votes are sorted by distance, and a weight of 0 ends them.
 VOTE_POINT, VOTE_X, VOTE_Y, VOTE_WEIGHT = 0, 1, 2, 3

@@ -4,12 +4,13 @@ from collections.abc import Generator, Iterable
 from dataclasses import dataclass, field
 from operator import add
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from gpuforest.batch.files import OwnFile
 from gpuforest.batch.inputs import Input
 from gpuforest.batch.picture import Product
 from gpuforest.core.schemes import Scheme
+from gpuforest.io.inputs import DEFAULT_MIN_SIZE
 from gpuforest.model import Model
 
 
@@ -22,7 +23,10 @@ class Job:
     cropped: bool = False
     products: tuple[Product, ...] = ()
     formats: tuple[str, ...] = ()
-    min_size: int = 32
+    min_size: int = DEFAULT_MIN_SIZE
+    min_score: float | None = None
+    max_faces: int | None = None
+    rolls: str = "auto"
     detect_every: int = 10
     smooth: bool = True
     base: Path = field(default_factory=Path.cwd)
@@ -30,6 +34,11 @@ class Job:
     @property
     def folder(self) -> Path:
         return self.base / self.output
+
+    @property
+    def detection(self) -> dict[str, Any]:
+        """The options for `Model.predict` and for a tracker."""
+        return {name: getattr(self, name) for name in ("min_size", "min_score", "max_faces", "rolls")}
 
 
 @dataclass(frozen=True)

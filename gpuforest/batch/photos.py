@@ -49,7 +49,7 @@ def _together(worker: Worker, chunk: list[Input]) -> list[Result]:
             tally = Tally(inputs=1, images=1, faces=len(picture.records))
             results.append(Result(item, encode_line(picture.head, picture.records), tally, files, digests[item.index]))
 
-    for batch in pipeline.predict_batches(worker.model, chunk, load, min_size=worker.job.min_size):
+    for batch in pipeline.predict_batches(worker.model, chunk, load, **worker.job.detection):
         describe(batch)
         del batch  # Its pixels go before the next ones are decoded.
     return results

@@ -108,7 +108,7 @@ def _settings(job: Job, facts: ModelFacts) -> dict[str, Any]:
         "--boxes": job.boxes is not None,
         "--cropped": job.cropped,
         **{name: value for product in job.products for name, value in product.settings.items()},
-        "--min-size": job.min_size,
+        **{f"--{name.replace('_', '-')}": value for name, value in job.detection.items()},
         "--detect-every": job.detect_every,
         "--no-smoothing": not job.smooth,
     }

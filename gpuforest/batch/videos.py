@@ -67,7 +67,7 @@ class _Video:
         self._worker, self._item, self._stem = worker, item, output_stem(item.index, item.source)
         self._digest = content_digest(job.base / item.source)
         self._folder = job.folder / CHECKPOINTS / short_digest(item.source, item.occurrence, item.recipe, self._digest)
-        self._tracker = worker.model.tracker(detect_every=job.detect_every, smooth=job.smooth, min_size=job.min_size)
+        self._tracker = worker.model.tracker(detect_every=job.detect_every, smooth=job.smooth, **job.detection)
         self._error: str | None = None
 
     def run(self) -> Result:
@@ -109,7 +109,10 @@ class _Video:
             for frame in progress(frames, Path(item.source).name, done=done):
                 image = frame.image
                 boxes = worker.boxes(item, image, frame.number)
-                faces = self._tracker.update(image) if boxes is None else worker.model.predict([image], [boxes])
+                if boxes is None:
+                    faces = self._tracker.update(image)
+                else:
+                    faces = worker.model.predict([image], [boxes], **worker.job.detection)
                 details = {"frame": frame.number, "time": round(frame.time, 6)}
                 yield frame, worker.picture(item, image, faces, face_records(faces), **details)
         except Exception as error:

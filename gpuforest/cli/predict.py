@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -41,6 +41,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the smallest face to detect (default: 32)",
     )
 
+    faces.add_argument(
+        "--rolls",
+        choices=("auto", "all", "upright"),
+        default="auto",
+        help="look for sideways and upside-down faces where there is no upright one (auto), always or never",
+    )
+
+    add = parser.add_argument_group("which faces to keep in each photo or frame").add_argument
+    add("--min-score", type=_score, metavar="S", help="those that score at least this, from 0 to 1")
+    add("--max-faces", type=_positive, metavar="N", help="the surest so many")
+
     add = parser.add_argument_group("what to write besides faces.jsonl").add_argument
     add("--masks", action="store_true", help="a PNG of the visible face, for each face")
     add("--rle-masks", action="store_true", help="each face's mask as COCO run lengths in its record, for crowds")
@@ -60,7 +71,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=_positive,
         default=10,
         metavar="N",
-        help="frames between searches (default: 10)",
+        help="frames between searches of the whole frame (default: 10)",
     )
     add("--no-smoothing", action="store_true", help="give each frame's own fit")
 
@@ -96,6 +107,9 @@ def run(arguments: argparse.Namespace) -> int:
         products=tuple(product for option, product in products.items() if getattr(arguments, option)),
         formats=tuple(name for name in dict.fromkeys(arguments.format) if name != "jsonl"),
         min_size=arguments.min_size,
+        min_score=arguments.min_score,
+        max_faces=arguments.max_faces,
+        rolls=arguments.rolls,
         detect_every=arguments.detect_every,
         smooth=not arguments.no_smoothing,
     )
@@ -121,6 +135,13 @@ def _engine(arguments: argparse.Namespace) -> AbstractContextManager["Engine"]:
 
         return connect(arguments.scheduler, model, arguments.device, arguments.workers, arguments.threads)
     return nullcontext(Threads(load(model, arguments.device), arguments.threads))
+
+
+def _score(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (score := float(text)) <= 1:
+            return score
+    raise argparse.ArgumentTypeError(f"expected a number from 0 to 1, not {text!r}")
 
 
 def _positive(text: str) -> int:

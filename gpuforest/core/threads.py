@@ -1,7 +1,7 @@
 """Cutting work into chunks, and running them on threads in order."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numba
@@ -44,6 +44,17 @@ def chunked(items: Iterable[Item], batch_size: int, pixels: Callable[[Item], flo
         raise
     if chunk:
         yield chunk
+
+
+def runs_of(costs: Sequence[int], budget: int) -> list[slice]:
+    """Runs of things that together cost no more than the budget. One that costs more stands alone."""
+    runs, start, total = [], 0, 0
+    for index, cost in enumerate(costs):
+        if total + cost > budget and index > start:
+            runs.append(slice(start, index))
+            start, total = index, 0
+        total += cost
+    return [*runs, slice(start, len(costs))] if costs else []
 
 
 def in_order(submit: Callable[[Item], Any], items: Iterable[Item], ahead: int) -> Iterator[Any]:

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from gpuforest.backend.cpu.compiling import kernel
+
 
 @dataclass(frozen=True)
 class Candidates:
@@ -23,57 +25,62 @@ class Candidates:
 
     @classmethod
     def join(cls, parts: Sequence["Candidates"]) -> "Candidates":
+        if len(parts) == 1:
+            return parts[0]
         return cls(
             np.concatenate([np.empty(0, np.int64), *(part.image_index for part in parts)]),
             np.concatenate([np.empty((0, 2), np.complex64), *(part.similarities for part in parts)]),
             np.concatenate([np.empty(0, np.float32), *(part.scores for part in parts)]),
         )
 
-    def ranked(self) -> "Candidates":
-        """By image, and then from the surest down."""
-        return self[np.lexsort((-self.scores, self.image_index))]
+    def scored(self, scores: np.ndarray) -> "Candidates":
+        return Candidates(self.image_index, self.similarities, scores)
 
-    def distinct(self, apart: float, ratio: float = np.inf, sure: float = np.inf) -> "Candidates":
-        """Ranked, without those that lie within `apart`, in sizes of the larger, of a surer one that is kept.
+    def distinct(
+        self, apart: float, ratio: float = np.inf, sure: float = np.inf, by_roll: bool = False
+    ) -> "Candidates":
+        return self if len(self) < 2 else self[self.distinct_rows(apart, ratio, sure, by_roll)]
 
-        Sizes that differ by over `ratio` never clash, and a score over `sure` is always kept.
+    def distinct_rows(
+        self, apart: float, ratio: float = np.inf, sure: float = np.inf, by_roll: bool = False
+    ) -> np.ndarray:
+        """By image, from the surest down, but for those within `apart`, in sizes of the larger, of one that is kept.
+
+        Sizes that differ by over `ratio` never clash, nor with `by_roll` do rolls that differ by over 45 degrees.
+        A score over `sure` is always kept.
         """
-        ranked = self.ranked()
-        if len(ranked) < 2:
-            return ranked
-        sizes = np.abs(ranked.similarities[:, 0])
-        larger, other = _near_pairs(ranked.image_index, ranked.similarities[:, 1], apart * sizes)
-        clash = (larger != other) & (sizes[larger] >= sizes[other]) & (sizes[larger] / ratio <= sizes[other])
-        clash &= ranked.scores[np.maximum(larger, other)] <= sure
-        surer, weaker = np.minimum(larger, other)[clash], np.maximum(larger, other)[clash]
-        # Each pass settles one more link of every chain, and so this ends where the greedy choice does.
-        kept = np.ones(len(ranked), bool)
-        while True:
-            unbeaten = np.ones(len(ranked), bool)
-            unbeaten[weaker[kept[surer]]] = False
-            if (unbeaten == kept).all():
-                return ranked[kept]
-            kept = unbeaten
+        rows = np.lexsort((-self.scores, self.image_index))
+        return rows[
+            _unbeaten(self.image_index[rows], self.similarities[rows], self.scores[rows] > sure, apart, ratio, by_roll)
+        ]
 
 
-def _runs(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """All the numbers of these ranges, and before them which range each is from."""
-    counts = ends - starts
-    owners = np.repeat(np.arange(len(counts)), counts)
-    return owners, np.arange(len(owners)) + (ends - np.cumsum(counts))[owners]
-
-
-def _near_pairs(groups: np.ndarray, centres: np.ndarray, radii: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Every i, j of one group where j lies within i's radius, found by sorting into bands, not by trying all."""
-    band = 2 * np.median(radii)
-    x, y = centres.real.astype(np.float64), centres.imag.astype(np.float64)
-    tops, own, bottoms = (np.floor((y + side * radii) / band).astype(np.int64) for side in (-1, 0, 1))
-    first_bands, band_length = groups * (bottoms.max() - tops.min() + 1), np.ptp(x) + 2 * radii.max() + 1
-    keys = (first_bands + own) * band_length + x
-    order = np.argsort(keys)
-    seekers, bands = _runs(first_bands + tops, first_bands + bottoms + 1)
-    middles = bands * band_length + x[seekers]
-    searches, places = _runs(*np.searchsorted(keys[order], [middles - radii[seekers], middles + radii[seekers]]))
-    first, second = seekers[searches], order[places]
-    near = np.abs(centres[first] - centres[second]) < radii[first]
-    return first[near], second[near]
+@kernel
+def _unbeaten(
+    groups: np.ndarray, similarities: np.ndarray, sure: np.ndarray, apart: float, ratio: float, by_roll: bool
+) -> np.ndarray:
+    """The greedy choice. The larger of two finds the smaller, among those whose x is near its own."""
+    kept = np.ones(len(groups), np.bool_)
+    steps, centres, sizes, start = similarities[:, 0], similarities[:, 1], np.abs(similarities[:, 0]), 0
+    while start < len(groups):
+        end = np.searchsorted(groups, groups[start], side="right")
+        by_x = start + np.argsort(centres[start:end].real)
+        xs = centres[by_x].real.copy()
+        for own in range(start, end):
+            radius, x = apart * sizes[own], centres[own].real
+            near = by_x[np.searchsorted(xs, x - radius) : np.searchsorted(xs, x + radius, side="right")]
+            for surer in (True, False):
+                for other in near:
+                    if not kept[own]:
+                        break
+                    fits = other != own and (other < own) == surer and sizes[own] / ratio <= sizes[other] <= sizes[own]
+                    turn = steps[own] * steps[other].conjugate()
+                    if (
+                        fits
+                        and not (by_roll and turn.real < abs(turn.imag))
+                        and kept[other]
+                        and abs(centres[own] - centres[other]) < radius
+                    ):
+                        kept[max(own, other)] = sure[max(own, other)]
+        start = end
+    return kept

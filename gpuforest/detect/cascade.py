@@ -1,25 +1,23 @@
 """The first pass: boosted trees at every place and size, which keep nearly all faces and little else."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Mapping
 
 import numpy as np
 
 from gpuforest.backend import Backend
-from gpuforest.backend.constants import GRADIENT_PLANES, SCAN_DEPTH, SCAN_LIMIT, SCAN_REJECTED
-from gpuforest.core.arrays import Array, to_host
+from gpuforest.backend import constants as c
+from gpuforest.backend.base import Cascades
 from gpuforest.core.errors import ModelFileError
+from gpuforest.core.threads import runs_of
 from gpuforest.detect.candidates import Candidates
-from gpuforest.detect.pyramid import Level, Pyramid, levels
+from gpuforest.detect.pyramid import FACE, Pyramid, tiles
 from gpuforest.forest.flat import LEAF, Trees
 
-FACE = 20  # Pixels of a level. A cell of its planes is two.
-REACH = 7  # Cells from a window's centre to its edge.
-PLANES = GRADIENT_PLANES + 1  # The last is zero, for the tests that read one pixel alone.
-SCORE_UNIT = 32  # Leaves and rejection_thresholds count in these parts of a log-odds.
-LEAVES = 1 << SCAN_DEPTH
-CELL_BYTES = 4 + PLANES + 2
+SCORE_UNIT = 32  # Leaves and rejection thresholds count in these parts of a log-odds.
+LEAVES = 1 << c.SCAN_DEPTH
+CELL_BYTES = 64
+QUARTER_TURNS = np.array([1, 1j, -1, -1j], np.complex64)  # Clockwise on the screen.
+UPRIGHT, TURNED = range(1), range(1, 4)
 
 
 def complete_trees(reads: np.ndarray, thresholds: np.ndarray) -> Trees:
@@ -34,84 +32,55 @@ def complete_trees(reads: np.ndarray, thresholds: np.ndarray) -> Trees:
     )
 
 
-@dataclass(frozen=True)
-class Tiles:
-    """Some tiles of one level, with the image and the transform of each."""
-
-    level: Level
-    image_index: np.ndarray
-    transforms: np.ndarray
-
-    @property
-    def cells(self) -> int:
-        return len(self.transforms) * self.level.rows * self.level.columns
+def turned_reads(reads: np.ndarray, turn: int) -> np.ndarray:
+    """The (..., 3) reads that see a face after this many quarter turns as the given ones see it upright."""
+    planes, places = reads[..., 0], (reads[..., 2] + 1j * reads[..., 1]) * QUARTER_TURNS[turn]
+    planes = np.where(planes < c.ORIENTATIONS, (planes + turn * c.ORIENTATIONS // 4) % c.ORIENTATIONS, planes)
+    return np.stack([planes, places.imag, places.real], axis=-1).astype(reads.dtype)
 
 
 class Cascade:
-    """arrays: `reads` and `thresholds` as for `complete_trees`, and `values` and `floors` as for `scan`."""
+    """arrays: `reads` and `thresholds` as for `complete_trees`, and the other fields of `Cascades`."""
 
     def __init__(self, backend: Backend, arrays: Mapping[str, np.ndarray]) -> None:
-        count = len(arrays["floors"])
-        shapes = {"reads": (LEAVES - 1, 2, 3), "thresholds": (LEAVES - 1,), "values": (LEAVES,), "floors": ()}
-        for name, shape in shapes.items():
+        count = len(arrays["values"])
+        shapes = {"reads": (LEAVES - 1, 2, 3), "thresholds": (LEAVES - 1,), "values": (LEAVES,)}
+        for name, shape in (shapes | {"rejection_thresholds": ()}).items():
             if arrays[name].shape != (count, *shape):
                 raise ModelFileError(f"the cascade's {name} are {arrays[name].shape}; expected {(count, *shape)}")
-        trees = complete_trees(arrays["reads"], arrays["thresholds"])
-        trees.check(PLANES, REACH)
-        values, rejection_thresholds = (arrays[name].astype(np.float64) for name in ("values", "floors"))
-        if max(np.abs(values).max(axis=1).sum(), np.abs(rejection_thresholds).max()) > SCAN_LIMIT:
-            raise ModelFileError(f"the cascade's scores may pass the limit of {SCAN_LIMIT}")
-        self.backend, self._nodes = backend, lru_cache(128)(trees.nodes)
-        self._values, self._rejection_thresholds = (
-            backend.upload(array.astype(np.int32).ravel()) for array in (values, rejection_thresholds)
+        complete_trees(arrays["reads"], arrays["thresholds"]).check(c.SCAN_PLANES, c.SCAN_REACH)
+        values, least = (arrays[name].astype(np.float64) for name in ("values", "rejection_thresholds"))
+        if max(np.abs(values).max(axis=1).sum(), np.abs(least).max()) > c.SCAN_LIMIT:
+            raise ModelFileError(f"the cascade's scores may pass the limit of {c.SCAN_LIMIT}")
+        splits = [
+            np.dstack([turned_reads(arrays["reads"], turn).reshape(count, -1, 6), arrays["thresholds"]])
+            for turn in range(4)
+        ]
+        self.backend = backend
+        self._cascades = Cascades(*(backend.upload(np.array(each, np.int32)) for each in (splits, values, least)))
+
+    def __call__(self, pyramid: Pyramid, smallest: Mapping[int, float], turns: range = UPRIGHT) -> Candidates:
+        """The windows that pass every tree, and that score higher than their neighbours.
+
+        smallest: the images to search, and the smallest face to look for in each.
+        """
+        plans = [tiles(*pyramid.sizes[image], size) for image, size in smallest.items()]
+        shapes, transforms = map(np.concatenate, zip(*plans, strict=True))
+        if not len(shapes):
+            return Candidates.join([])
+        image_index = np.array(list(smallest)).repeat([len(plan.shapes) for plan in plans])
+        cascades = self._cascades._replace(splits=self._cascades.splits[turns.start : turns.stop])
+
+        def scan(wave: slice) -> np.ndarray:
+            peaks = self.backend.scan(*pyramid.locate(image_index[wave], transforms[wave]), shapes[wave], cascades)
+            peaks[:, c.PEAK_TILE] += wave.start
+            return peaks
+
+        peaks = np.concatenate(
+            self.backend.map(scan, runs_of((CELL_BYTES * shapes.prod(axis=1)).tolist(), self.backend.work_bytes))
         )
-
-    def __call__(self, pyramid: Pyramid, smallest: float) -> Candidates:
-        """The windows that pass every tree, and that score higher than their neighbours."""
-        return Candidates.join([self._peaks(pyramid, wave) for wave in self._waves(pyramid, smallest)])
-
-    def _waves(self, pyramid: Pyramid, smallest: float) -> Iterator[list[Tiles]]:
-        """All tiles, in lots whose planes fit the device's share of memory, and waves whose scores do."""
-        wave: list[Tiles] = []
-        cells = 0
-        for level in levels(*pyramid.size, smallest, FACE, REACH):
-            total = pyramid.count * len(level.transforms)
-            each = max(self.backend.work_bytes // (CELL_BYTES * level.rows * level.columns), 1)
-            for start in range(0, total, each):
-                images, tiles = np.divmod(np.arange(start, min(start + each, total)), len(level.transforms))
-                wave.append(Tiles(level, images, level.transforms[tiles]))
-                cells += wave[-1].cells
-                if 2 * cells > self.backend.work_bytes:
-                    yield wave
-                    wave, cells = [], 0
-        if wave:
-            yield wave
-
-    def _scan(self, pyramid: Pyramid, tiles: Tiles) -> Array:
-        backend, rows, columns = self.backend, tiles.level.rows, tiles.level.columns
-        planes = backend.gradient_planes(
-            pyramid.crop(tiles.image_index, tiles.transforms, 2 * rows, 2 * columns), PLANES
-        )
-        nodes = backend.upload(self._nodes(rows, columns))
-        return backend.scan(planes, REACH, nodes, self._values, self._rejection_thresholds).reshape(-1)
-
-    def _peaks(self, pyramid: Pyramid, wave: list[Tiles]) -> Candidates:
-        xp, upload = self.backend.xp, self.backend.upload
-        scores = xp.concatenate(self.backend.map(lambda tiles: self._scan(pyramid, tiles), wave))
-        counts, rows, columns = np.array([(len(t.transforms), t.level.rows, t.level.columns) for t in wave]).T
-        ends = np.cumsum(counts * rows * columns)
-        sites = xp.flatnonzero(scores > SCAN_REJECTED)
-        lots = xp.searchsorted(upload(ends), sites, side="right")
-        # The four neighbours that come earlier win a tie. All eight exist, since a tile's rim is rejected.
-        steps = upload(columns[:, None] * [0, 1, 1, 1] + [1, -1, 0, 1])[lots]
-        own = scores[sites][:, None]
-        peak = ((own > scores[sites[:, None] - steps]) & (own >= scores[sites[:, None] + steps])).all(axis=1)
-        sites, lots, sums = to_host(xp.stack([sites, lots, own[:, 0].astype(np.int64)])[:, peak])
-        # Counted back from the end of their lot.
-        tile, cell = np.divmod(sites - ends[lots], (rows * columns)[lots])
-        tile += np.cumsum(counts)[lots]
-        y, x = np.divmod(cell, columns[lots])
-        step, origin = np.concatenate([tiles.transforms for tiles in wave])[tile].T
-        similarities = np.stack([step * FACE, origin + step * (2 * (x + 1j * y) + 0.5 + 0.5j)], axis=1)
-        image_index = np.concatenate([tiles.image_index for tiles in wave])[tile]
-        return Candidates(image_index, similarities.astype(np.complex64), (sums / SCORE_UNIT).astype(np.float32))
+        tile, turn, y, x, sums = peaks[np.lexsort(peaks.T[c.PEAK_COLUMN :: -1])].T
+        similarities = transforms[tile]
+        similarities[:, 1] += similarities[:, 0] * (2 * x + 2j * y + (0.5 + 0.5j))
+        similarities[:, 0] *= FACE * QUARTER_TURNS[turn + turns.start]
+        return Candidates(image_index[tile], similarities, sums.astype(np.float32) / SCORE_UNIT)

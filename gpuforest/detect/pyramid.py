@@ -1,80 +1,101 @@
 """Images at every size: a picture for each octave, and the tiles in which the levels between are scanned."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from gpuforest.backend import Backend, Views
+from gpuforest.backend import constants as c
 from gpuforest.core.arrays import Array
 
+FACE = 20  # Pixels of a level. A cell of its planes is two.
 LEVELS_PER_OCTAVE = 3
-SMALLEST_OCTAVE = 12  # Pixels on its shorter side.
+SMALLEST_OCTAVE = 8  # Pixels on its shorter side.
 LARGEST_FACE = 1.35  # In shorter sides of the image.
 TILE_CELLS = 256  # A tile's planes then fit a core's cache.
+MOST_OCTAVES = 20
+STEPS = np.float32(2) ** np.arange(MOST_OCTAVES, dtype=np.float32)
+CORNER = np.array([0, 0.5 + 0.5j], np.complex64)
 
 
 class Pyramid:
-    """Images of one size, halved again and again, so that a crop of any scale is cheap and is not aliased."""
+    """Images of any sizes, halved again and again, so that a crop of any scale is cheap and is not aliased."""
 
-    def __init__(self, backend: Backend, images: Views, height: int, width: int) -> None:
-        self.backend, self.count, self.size = backend, len(images.table), (height, width)
-        xp, octaves = backend.xp, [images]
-        halving = backend.upload(np.tile(np.array([2, 0.5 + 0.5j], np.complex64), (self.count, 1)))
-        numbers = xp.arange(self.count, dtype=np.int64)
-        while min(height, width) >= 2 * SMALLEST_OCTAVE:
-            height, width = (height + 1) // 2, (width + 1) // 2
-            luma = backend.crop(octaves[-1], halving, height, width, 1).reshape(-1, height, width, 1)
-            whole = backend.upload(np.tile(whole_window(height, width), (self.count, 1)))
-            octaves.append(backend.view_stack(xp.broadcast_to(luma, (*luma.shape[:3], 3)), numbers, whole))
-        self._views = Views(xp.concatenate([octave.table for octave in octaves]), octaves)
-        self._steps = np.float32(2) ** np.arange(len(octaves), dtype=np.float32)
+    def __init__(self, backend: Backend, images: Views, sizes: list[tuple[int, int]]) -> None:
+        """`images` are views of whole images, and `sizes` their heights and widths."""
+        self.backend, self.sizes = backend, sizes
+        tables, counts, lengths = zip(*(_octaves(*size) for size in sizes), strict=True)
+        self._tops, self._count, ends = np.array(counts) - 1, max(counts), np.cumsum(lengths)
+        pixels = backend.xp.empty(int(ends[-1]), np.uint8)
+        table = np.array(tables)[:, : self._count]
+        table[:, :, c.VIEW_ADDRESS] += (ends - lengths + backend.address(pixels))[:, None]
+        table = backend.upload(table)
+        table[:, 0] = images.table
+        backend.halve(table, max(lengths))
+        self._views = Views(table.reshape(-1, c.VIEW_COLUMNS), (images, pixels))
 
-    def crop(self, image_index: np.ndarray, transforms: np.ndarray, height: int, width: int) -> Array:
-        """(F, 1, height, width) uint8 luma on the device, for (F, 2) transforms on the host."""
-        octaves = np.searchsorted(self._steps[1:], np.abs(transforms[:, 0]))
-        corner = np.array([0, 0.5 + 0.5j], np.complex64)
-        within = (transforms + corner) / self._steps[octaves, None] - corner
-        views = self._views[self.backend.upload(octaves * self.count + image_index)]
-        return self.backend.crop(views, self.backend.upload(within), height, width, 1)
+    @classmethod
+    def of(cls, backend: Backend, images: Sequence[np.ndarray]) -> "Pyramid":
+        sizes = [image.shape[:2] for image in images]
+        return cls(backend, backend.view_images(list(images), whole_windows(sizes)), sizes)
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def locate(self, image_index: np.ndarray, transforms: np.ndarray) -> tuple[Views, Array]:
+        """The octaves from which to crop these (F, 2) host transforms, and the transforms there, on the device."""
+        octaves = np.minimum(STEPS[1:].searchsorted(np.abs(transforms[:, 0])), self._tops[image_index])
+        within = (transforms + CORNER) / STEPS[octaves, None] - CORNER
+        return self._views[self.backend.upload(image_index * self._count + octaves)], self.backend.upload(within)
 
 
-def whole_window(height: int, width: int) -> np.ndarray:
-    return np.array([0, 0, width - 1, height - 1], np.int64)
+def whole_windows(sizes: list[tuple[int, int]]) -> np.ndarray:
+    return np.array([(0, 0, width - 1, height - 1) for height, width in sizes], np.int64)
 
 
-@dataclass(frozen=True)
-class Level:
-    """Tiles of `rows` by `columns` cells, each of 2x2 pixels, with (tiles, 2) transforms."""
+@lru_cache(1024)
+def _octaves(height: int, width: int) -> tuple[np.ndarray, int, int]:
+    """An image's views, with addresses from 0; how many there are; and their bytes. The first is left to fill in."""
+    table, count, length = np.zeros((MOST_OCTAVES, c.VIEW_COLUMNS), np.int64), 1, 0
+    table[:, c.VIEW_RIGHT :] = -1
+    while min(height, width) >= 2 * SMALLEST_OCTAVE:
+        height, width = (height + 1) // 2, (width + 1) // 2
+        table[count] = length, 3 * width, 3, 1, 0, 0, width - 1, height - 1
+        count, length = count + 1, length + 3 * height * width
+    return table, count, length
 
-    rows: int
-    columns: int
+
+class Tiles(NamedTuple):
+    """shapes: (T, 2) int64 rows and columns of cells, each of 2x2 pixels. transforms: (T, 2) complex64."""
+
+    shapes: np.ndarray
     transforms: np.ndarray
 
 
-@lru_cache(256)
-def levels(height: int, width: int, smallest: float, face: int, reach: int) -> list[Level]:
-    """Levels that show faces from `smallest` pixels up at about `face` pixels.
+@lru_cache(1024)
+def tiles(height: int, width: int, smallest: float) -> Tiles:
+    """The tiles of levels that show faces from `smallest` pixels up at about FACE pixels.
 
-    Tiles overlap and pass the image's edge, so that every place in the image is `reach` cells inside one.
+    They overlap and pass the image's edge, so that every place in the image is within a cell of a whole window.
     """
-    found, rim = [], reach + 1
+    shapes, transforms = [], []
     size = smallest * 2 ** (1 / 3 / LEVELS_PER_OCTAVE)
     while size <= LARGEST_FACE * min(height, width):
-        cell = 2 * size / face
-        (rows, tops), (columns, lefts) = (_cut(length, cell, rim) for length in (height, width))
-        origins = (lefts + 1j * tops[:, None]).ravel()
-        transforms = np.stack([np.full(len(origins), cell / 2), origins], axis=1).astype(np.complex64)
-        found.append(Level(rows, columns, transforms))
+        cell = 2 * size / FACE
+        (rows, tops), (columns, lefts) = _cut(height, cell), _cut(width, cell)
+        transforms += [(cell / 2, complex(left, top)) for top in tops for left in lefts]
+        shapes += [(rows, columns)] * (len(tops) * len(lefts))
         size *= 2 ** (1 / LEVELS_PER_OCTAVE)
-    return found
+    return Tiles(np.array(shapes, np.int64).reshape(-1, 2), np.array(transforms, np.complex64).reshape(-1, 2))
 
 
-def _cut(length: int, cell: float, rim: int) -> tuple[int, np.ndarray]:
+def _cut(length: int, cell: float) -> tuple[int, list[float]]:
     """The cells of a tile along one side of an image, and where each tile's first pixel lies."""
-    cells = math.ceil(length / cell)
-    tiles = math.ceil(cells / (TILE_CELLS - 2 * rim))
-    inner = math.ceil(cells / tiles)
-    first = (length - 1) / 2 - cell * (tiles * inner / 2 + rim - 0.25)
-    return inner + 2 * rim, first + cell * inner * np.arange(tiles)
+    cells = math.ceil(length / cell) - 1
+    count = math.ceil(cells / (TILE_CELLS - 2 * c.SCAN_REACH))
+    inner = math.ceil(cells / count)
+    first = (length - 1) / 2 - cell * (count * inner / 2 + c.SCAN_REACH - 0.25)
+    return inner + 2 * c.SCAN_REACH, [first + cell * inner * number for number in range(count)]

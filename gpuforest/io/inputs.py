@@ -19,6 +19,7 @@ from gpuforest.core.threads import chunked, default_threads, in_order
 from gpuforest.io.images import as_image, is_encoded, read_if_open
 
 DLPACK_CUDA = (2, 13)
+DEFAULT_MIN_SIZE = 32
 GROUP_IMAGES = 256  # Files are decoded, fitted and dropped in groups of this many, or fewer if they are large.
 
 
@@ -29,7 +30,16 @@ class Predictor(Protocol):
     batch_size: int
 
     def predict(
-        self, images: Any, boxes: Any = None, *, color: str = ..., detector: Any = ..., min_size: float = ...
+        self,
+        images: Any,
+        boxes: Any = None,
+        *,
+        color: str = ...,
+        detector: Any = ...,
+        min_size: float = ...,
+        min_score: float | None = ...,
+        max_faces: int | None = ...,
+        rolls: str = ...,
     ) -> Faces: ...
 
     def refine(self, images: Any, points: Any, *, color: str = ...) -> Faces: ...
@@ -164,13 +174,6 @@ class HostImages:
     def sizes(self) -> np.ndarray:
         return np.array([image.shape[:2] for image in self.images], np.int64).reshape(-1, 2)
 
-    def distinct_sizes(self) -> dict[tuple[int, int], np.ndarray]:
-        """The indices of the images of each height and width."""
-        sizes = self.sizes()
-        return {
-            (h, w): np.flatnonzero((sizes == (h, w)).all(axis=1)) for h, w in dict.fromkeys(map(tuple, sizes.tolist()))
-        }
-
     def hold(self, array: Array) -> np.ndarray:
         """An array where these images' boxes and results are kept."""
         return to_host(array)
@@ -202,9 +205,6 @@ class StackedImages:
 
     def sizes(self) -> Array:
         return self.xp.broadcast_to(self.backend.upload(np.array(self.stack.shape[1:3], np.int64)), (len(self), 2))
-
-    def distinct_sizes(self) -> dict[tuple[int, int], np.ndarray]:
-        return {self.stack.shape[1:3]: np.arange(len(self))}
 
     def hold(self, array: Array) -> Array:
         return self.backend.upload(array) if isinstance(array, np.ndarray) else array

@@ -45,7 +45,7 @@ def stream(
 
     boxes: a (k, 4) array for each image. Without them, faces are detected.
     errors: an unusable image raises InputError in its turn, or with "yield" has it as its result.
-    color, detector, min_size: as for `Model.predict`.
+    color, detector, min_size, min_score, max_faces, rolls: as for `Model.predict`.
     """
     if errors not in ("raise", "yield"):
         raise InputError(f"errors must be 'raise' or 'yield', not {errors!r}")

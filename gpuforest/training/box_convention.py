@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from gpuforest.core.geometry import box_similarities
 from gpuforest.detect import bundled_detector
-from gpuforest.io.inputs import HostImages
+from gpuforest.io.inputs import DEFAULT_MIN_SIZE, HostImages
 from gpuforest.model import SAME_BOX
 from gpuforest.training.job import Job
 
@@ -15,8 +14,9 @@ def detection_box(job: Job) -> tuple[float, float, float]:
     """The median scale and shift, in box sizes, from a detected box to the face's own."""
     first = [face for face in job.corpus.training if face.source == job.corpus.training[0].source]
     faces = first[:: len(first) // FACES + 1]
-    image_index, boxes = bundled_detector(job.backend)(HostImages(job.backend, [face.image for face in faces]), 32)
-    found, own = box_similarities(boxes), np.array([face.box for face in faces])[image_index]
+    images = HostImages(job.backend, [face.image for face in faces])
+    detected = bundled_detector(job.backend)(images, DEFAULT_MIN_SIZE, "upright")
+    found, own = detected.similarities, np.array([face.box for face in faces])[detected.image_index]
     scales, shifts = np.abs(own[:, 0] / found[:, 0]), (own[:, 1] - found[:, 1]) / found[:, 0]
     same_face = np.abs(shifts) < 0.4
     if same_face.sum() < FEWEST_FOUND:

@@ -1,6 +1,6 @@
 """Retrain the bundled models: python -m gpuforest.training.bundle DATA [points] [fast] [accurate] [detector]
 
-DATA holds 300w, merlrav, cofw, lfw, scenes, celeba and fairface, each with its train.json, and occluders.
+DATA holds 300w, merlrav, cofw, lfw, scenes, celeba, fairface, wider and free, each with its train.json, and occluders.
 A teacher is trained first, and labels what the data sets do not. `teacher.KEY=VALUE` changes its GlomFace settings.
 """
 
@@ -18,7 +18,7 @@ from gpuforest.training import bundle_data
 from gpuforest.training.augmentation import Augmenter
 from gpuforest.training.config import compose_settings
 from gpuforest.training.corpus import Corpus
-from gpuforest.training.detector import train_detector
+from gpuforest.training.detector.data import load_data
 from gpuforest.training.job import Arrays, Job, read_arrays, write_arrays
 from gpuforest.training.model_labels import labels_by, make_labels, with_labels
 from gpuforest.training.run import Sources, clear_checkpoints, prepare_job
@@ -118,9 +118,10 @@ def retrain(recipe: Recipe, names: Sequence[str]) -> None:
             trained[part] = [train_stage(job, kind, getattr(own, kind)) for kind in kinds]
             write_stages(recipe.output / f"{part}.npz", trained[part], SAME_BOX, record)
         if "detector" in names:
+            from gpuforest.training.detector.recipe import train_detector  # It needs PyTorch.
+
             align: list[Any] = trained.get("align") or read_stages(PRETRAINED / "align.npz", whole.backend)[0]
-            job = replace(whole, face_size=recipe.settings("fast").data.face_size)
-            train_detector(job, align[0], recipe.output / "detector.npz")
+            train_detector(whole, *load_data(whole, align[0], recipe.data), recipe.output / "detector.npz")
     clear_checkpoints(whole)
 
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from gpuforest.backend import constants as c
 from gpuforest.backend import get_backend
+from gpuforest.backend.base import Cascades
 from gpuforest.core.arrays import as_complex, to_host
-from gpuforest.detect.cascade import complete_trees
 from tests.harness import standin
 
 WILD = np.array([np.nan, np.inf, -np.inf, 3e38, -3e38, 2**31, -(2**22) - 1, -1e-20], np.float32)
@@ -53,8 +53,8 @@ def crop(rng, faces=3, height=9, width=11, channels=3, step=1.0, layout="rgb", w
     return [photos[face % 2] for face in range(faces)], windows, transforms, height, width, channels
 
 
-def gradient_planes(rng, faces=4, height=20, width=24, channels=1, count=c.GRADIENT_PLANES, margin=0):
-    return pictures(rng, faces, channels, height, width), count, margin
+def gradient_planes(rng, faces=4, height=20, width=24, channels=1, count=c.GRADIENT_PLANES, margin=0, floor=192):
+    return pictures(rng, faces, channels, height, width), count, margin, floor
 
 
 def face_planes(rng, faces=4, height=20, width=24, margin=0, radius=4):
@@ -97,16 +97,29 @@ def traverse(rng, faces=2, trees=3, sites=20, splits=60):
     return noise(rng, faces, 3, 10, 10) // 4, rng.integers(40, 260, sites, np.int32), roots, nodes
 
 
-def scan(rng, faces=2, height=9, width=14, reach=2, trees=6):
-    splits = 2**c.SCAN_DEPTH - 1
-    reads = rng.integers([0, -reach, -reach], [3, reach + 1, reach + 1], (trees, splits, 2, 3)).astype(np.int8)
-    reads[0, 0] = [(0, -reach, -reach), (2, reach, reach)]
-    nodes = complete_trees(reads, rng.integers(-150, 151, (trees, splits), np.int16)).nodes(height, width)
-    values, rejection_thresholds = (
-        rng.integers(-40, 41, trees * (splits + 1), np.int32),
-        rng.integers(-70, -10, trees, np.int32),
+def halve(rng, faces=2, height=21, width=34, count=3, layout="rgb"):
+    return [LAYOUTS[layout](noise(rng, height + 3 * index, width + index, 3)) for index in range(faces)], count
+
+
+def scan(rng, faces=3, height=17, width=22, trees=6, cascades=2):
+    """Each face is a tile, of its own shape."""
+    reach, count = c.SCAN_REACH, 2**c.SCAN_DEPTH - 1
+    reads = rng.integers([0, -reach, -reach], [c.SCAN_PLANES, reach + 1, reach + 1], (cascades, trees, count, 2, 3))
+    reads[:, 0, 0] = [(0, -reach, -reach), (c.SCAN_PLANES - 1, reach, reach)]
+    splits = np.concatenate(
+        [reads.reshape(cascades, trees, count, 6), rng.integers(-40, 41, (cascades, trees, count, 1))], 3
     )
-    return noise(rng, faces, 3, height, width), reach, nodes, values, rejection_thresholds
+    values, least = rng.integers(-9, 10, (trees, count + 1)), rng.integers(-16, -3, trees)
+    shapes = np.array([height, width]) + np.arange(faces)[:, None] * [1, 2]
+    return (
+        *crop(rng, faces, step=0.6)[:3],
+        shapes,
+        Cascades(*(part.astype(np.int32) for part in (splits, values, least))),
+    )
+
+
+def patches(rng, faces=4, half=6):
+    return (pictures(rng, faces, 3, 2 * half, 2 * half),)
 
 
 def fuse_mask(rng, faces=2, trees=3, sites=20, side=12, size=30):
@@ -179,6 +192,8 @@ class Case:
         """The kernel's outputs, as a tuple of host arrays."""
         arguments = self.arguments()
         with backend.active():
+            if self.make in (halve, scan):
+                return (_halved if self.make is halve else _scanned)(backend, *arguments)
             if self.make is crop:
                 arguments = backend.view_images(*arguments[:2]), *arguments[2:]
             uploaded = {id(value): backend.upload(value) for value in arguments if isinstance(value, np.ndarray)}
@@ -187,6 +202,26 @@ class Case:
             if outputs is None:
                 outputs = arguments[3 if self.make is face_planes else 4]
             return tuple(map(to_host, outputs if isinstance(outputs, tuple) else (outputs,)))
+
+
+def _halved(backend, images, count):
+    """All the octaves' pixels in a row."""
+    whole = np.array([[0, 0, image.shape[1] - 1, image.shape[0] - 1] for image in images], np.int64).reshape(-1, 4)
+    sizes = -(-(whole[:, None, 2:] + 1) // 2 ** np.arange(1, count)[:, None])
+    lengths = 3 * sizes.prod(axis=2)
+    pixels, views = backend.xp.empty(lengths.sum(), np.uint8), backend.view_images(images, whole)
+    table = np.zeros((len(images), count, c.VIEW_COLUMNS), np.int64)
+    table[:, 0], table[:, 1:, c.VIEW_RIGHT :] = to_host(views.table), sizes - 1
+    table[:, 1:, c.VIEW_ADDRESS] = backend.address(pixels) + lengths.cumsum().reshape(lengths.shape) - lengths
+    table[:, 1:, c.VIEW_ROW_STEP], table[:, 1:, c.VIEW_PIXEL_STEP : c.VIEW_LEFT] = 3 * sizes[..., 0], (3, 1)
+    backend.halve(backend.upload(table), 1000)
+    return (to_host(pixels),)
+
+
+def _scanned(backend, photos, windows, transforms, shapes, cascades):
+    on_device = Cascades(*map(backend.upload, cascades))
+    peaks = backend.scan(backend.view_images(photos, windows), backend.upload(transforms), shapes, on_device)
+    return (peaks[np.lexsort(peaks.T[::-1])],)
 
 
 def _cases(make, *sizes):
@@ -213,6 +248,7 @@ CASES = [
     *_cases(
         gradient_planes,
         *_areas((2, 2), (5, 7), (54, 58), (56, 56), (59, 115), (6, 301), (301, 6)),
+        {"floor": 1},
         {"channels": 3, "count": 17, "margin": 3, "height": 61},
     ),
     *_cases(
@@ -230,7 +266,9 @@ CASES = [
     *_cases(gather, *_each("points", [255, 256, 257], faces=1, sites=1, count=1), *_areas((1, 1)), {"wild": True}),
     *_cases(differences, *_each("tests", [1, 255, 257, 400]), {"samples": 512, "tests": 3}),
     *_cases(traverse, *_each("sites", [1, 255, 256, 257], trees=1), {"splits": 0}, {"splits": 3000}),
-    *_cases(scan, *_areas((3, 40), (5, 5), (5, 35), (5, 36), (5, 37), (17, 16)), {"reach": 0}, {"trees": 60}),
+    *_cases(halve, *_areas((1, 1), (2, 300), (64, 70)), *_each("layout", LAYOUTS), {"count": 1}),
+    *_cases(scan, *_areas((3, 40), (15, 15), (15, 45), (28, 28), faces=2), {"cascades": 1, "trees": 40}),
+    *_cases(patches, *_each("half", [1, 14, c.LARGEST_PATCH // 2])),
     *_cases(
         fuse_mask,
         *_each("side", [1, 13, 30]),

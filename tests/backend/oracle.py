@@ -60,7 +60,7 @@ def crop(images, windows, transforms, height, width, channels):
     return crops[:, :channels]
 
 
-def gradient_planes(crops, count, margin):
+def gradient_planes(crops, count, margin, floor):
     height, width = crops.shape[2] // 2, crops.shape[3] // 2
     planes = np.zeros((len(crops), count, height, width), np.uint8)
     binomial = np.outer([1, 2, 1], [1, 2, 1])
@@ -73,7 +73,7 @@ def gradient_planes(crops, count, margin):
         bins = np.array(bins)
         bins[:, :1] = bins[:, -1:] = bins[:, :, :1] = bins[:, :, -1:] = 0
         magnitude = filtered(bins.sum(0), binomial)
-        gain = np.float32(65536) / (filtered(magnitude // 16, binomial) + c.GRADIENT_FLOOR).astype(np.float32)
+        gain = np.float32(65536) / (filtered(magnitude // 16, binomial) + floor).astype(np.float32)
         for orientation, plane in enumerate(bins):
             planes[face, orientation] = np.minimum(np.sqrt(filtered(plane, binomial).astype(np.float32) * gain), 255)
         planes[face, c.MAGNITUDE_PLANE] = np.minimum(np.sqrt(8 * magnitude), 255)
@@ -137,15 +137,62 @@ def traverse(planes, sites, roots, nodes):
     return leaves
 
 
-def scan(planes, reach, nodes, values, rejection_thresholds):
-    count, _, height, width = planes.shape
-    scores = np.full((count, height, width), c.SCAN_REJECTED, np.int16)
-    roots = np.arange(0, len(nodes), len(nodes) // len(rejection_thresholds))[:, None]
-    for y in range(reach, height - reach):
-        for x in range(reach, width - reach):
-            sums = values[traverse(planes, [y * width + x], roots, nodes)[..., 0]].cumsum(axis=1)
-            scores[:, y, x] = np.where((sums >= rejection_thresholds).all(axis=1), sums[:, -1], c.SCAN_REJECTED)
-    return scores
+def halve(images, count):
+    made = [np.empty(0, np.uint8)]
+    for image in images:
+        for _ in range(1, count):
+            even = np.pad(image, ((0, len(image) % 2), (0, image.shape[1] % 2), (0, 0)), "edge")
+            image = np.dstack([(cell_sums(even[..., channel].astype(int)) + 2) // 4 for channel in range(3)]).astype(
+                np.uint8
+            )
+            made.append(image.ravel())
+    return np.concatenate(made)
+
+
+def scan(photos, windows, transforms, shapes, cascades):
+    peaks, reach = [], c.SCAN_REACH
+    for tile, (height, width) in enumerate(shapes.tolist()):
+        luma = crop(photos[tile : tile + 1], windows[tile:], transforms[tile : tile + 1], 2 * height, 2 * width, 1)
+        (planes,) = gradient_planes(luma, c.SCAN_PLANES, 0, c.SCAN_FLOOR).astype(int)
+        for cascade, trees in enumerate(cascades.splits.tolist()):
+            scores = np.full((height, width), c.SCAN_REJECTED)
+            for y, x in np.ndindex(max(height - 2 * reach, 0), max(width - 2 * reach, 0)):
+                sums = np.cumsum(
+                    [leaf_value(planes[:, y:, x:], *tree) for tree in zip(trees, cascades.values, strict=True)]
+                )
+                scores[y + reach, x + reach] = (
+                    sums[-1] if (sums >= cascades.rejection_thresholds).all() else c.SCAN_REJECTED
+                )
+            for y, x in np.argwhere(scores > c.SCAN_REJECTED):
+                if scores[y - 1 : y + 2, x - 1 : x + 2].argmax() == 4:
+                    peaks.append((tile, cascade, y, x, scores[y, x]))
+    return np.array(peaks, np.int32).reshape(-1, c.PEAK_COLUMNS)
+
+
+def leaf_value(window, splits, values):
+    node, middle = 0, np.array([0, c.SCAN_REACH, c.SCAN_REACH])
+    while node < len(splits):
+        first, second = (window[*(middle + splits[node][at : at + 3])] for at in (c.SPLIT_A, c.SPLIT_B))
+        node = 2 * node + (1 if first - second < splits[node][c.SPLIT_THRESHOLD] else 2)
+    return values[node - len(splits)]
+
+
+def patches(crops):
+    size, box = crops.shape[3], np.ones((2 * c.PATCH_RADIUS + 1,) * 2, int)
+    made, middle = np.empty((len(crops), size, size, 4), np.uint8), (slice(size // 4, size - size // 4),) * 2
+    for face, planes in enumerate(crops.astype(np.int64)):
+        means = [16 * plane[middle].sum() // plane[middle].size for plane in planes]
+        luma, blue, red = (16 * plane - mean for plane, mean in zip(planes, means, strict=True))
+        deviation = abs(luma[middle]).sum() // luma[middle].size
+        gain, centred = c.PATCH_SPREAD * 4096 // (deviation + 12), planes[0] - means[0] // 16
+        detail = box.size * centred - filtered(centred, box)
+        strength = filtered(abs(detail) // 16, box) + deviation * 3 // 2 + 60
+        local = np.trunc((2 * box.size * detail).astype(np.float32) / strength.astype(np.float32))
+        made[face] = np.clip(
+            128 + np.dstack([luma * gain // 4096, blue * gain // 2048, red * gain // 2048, local]), 0, 255
+        )
+    blocks = made.reshape(len(crops), size // 2, 2, size // 2, 2, 4).swapaxes(2, 3)
+    return blocks.reshape(len(crops), size // 2, size // 2, c.PATCH_CHANNELS)
 
 
 def fuse_mask(leaves, corners, leaf_labels, labels, size):

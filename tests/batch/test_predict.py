@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from gpuforest.io.datasets import read_dataset
-from gpuforest.io.images import read_image
+from gpuforest.io.images import read_image, write_image
 from gpuforest.io.video import read_frames
 from tests.fake_model import FakeModel, scene
 
@@ -128,3 +128,11 @@ def test_a_wrong_call_names_the_cause_and_writes_nothing(predict, make_photos, c
     assert predict(*arguments.split(), model=FakeModel(has_masks=False)) == 2
     assert reason in capsys.readouterr().err
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(("option", "counts"), [("--max-faces=1", [1, 1]), ("--min-score=0.95", [0, 0])])
+def test_faces_can_be_limited_in_photos_and_videos(predict, make_video, records, option, counts):
+    write_image(Path("two.png"), scene((10, 10), (100, 40)))
+    make_video("two.mp4", [[(10, 10), (100, 40)]])
+    assert predict("two.png", "two.mp4", "-o", "out", option) == 0
+    assert [len(line["faces"]) for line in records()] == counts

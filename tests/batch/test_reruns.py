@@ -137,6 +137,7 @@ def as_the_first_release_left_it():
     [
         (None, "p --masks --cropped", "other settings (--cropped)"),
         (None, "p --min-size 20", "other settings (--min-size, --masks)"),
+        (None, "p --masks --max-faces 1 --rolls all", "other settings (--max-faces, --rolls)"),
         (None, "p/03.bmp --masks", "leaves out 9 of its 10"),
         (rewrite("out/faces.jsonl", lambda text: text.replace(b"p/08", b"p/88")), "p --masks", "faces.jsonl was"),
         (rewrite("out/faces.jsonl", lambda text: text + b"{}\n"), "p --masks", "faces.jsonl was changed"),

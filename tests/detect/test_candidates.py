@@ -5,14 +5,21 @@ from hypothesis import strategies as st
 from gpuforest.detect.candidates import Candidates
 
 
-def greedy(found, apart, ratio, sure):
+def greedy(found, apart, ratio, sure, by_roll):
     kept = []
     for row in np.lexsort((-found.scores, found.image_index)):
         for other in kept:
             small, large = np.sort(np.abs(found.similarities[[row, other], 0]))
             near = abs(found.similarities[row, 1] - found.similarities[other, 1]) < apart * large
             same_image = found.image_index[row] == found.image_index[other]
-            if same_image and near and large <= ratio * small and found.scores[row] <= sure:
+            turn = abs(np.angle(found.similarities[row, 0] / found.similarities[other, 0], deg=True))
+            if (
+                same_image
+                and not (by_roll and turn > 45)
+                and near
+                and large <= ratio * small
+                and found.scores[row] <= sure
+            ):
                 break
         else:
             kept.append(row)
@@ -23,11 +30,12 @@ def greedy(found, apart, ratio, sure):
 @given(st.integers(0, 999), st.integers(0, 60), st.floats(0.1, 1.5), st.sampled_from([1.3, np.inf]), st.floats(-1, 4))
 def test_duplicates_go_as_in_a_greedy_pass(seed, count, apart, ratio, sure):
     random = np.random.default_rng(seed)
-    steps = np.exp(random.uniform(2, 5.5, count) + 1j * random.normal(0, 0.3, count))
+    steps = np.exp(random.uniform(2, 5.5, count) + 1j * random.normal(0, 0.7, count))
     similarities = np.c_[steps, random.uniform(-100, 300, (count, 2)) @ [1, 1j]].astype(np.complex64)
     found = Candidates(random.integers(3, size=count), similarities, random.normal(size=count).astype(np.float32))
     np.testing.assert_array_equal(
-        found.distinct(apart, ratio, sure).similarities, greedy(found, apart, ratio, sure).similarities
+        found.distinct(apart, ratio, sure, seed % 2 == 0).similarities,
+        greedy(found, apart, ratio, sure, seed % 2 == 0).similarities,
     )
 
 

@@ -6,10 +6,9 @@ import pytest
 
 import gpuforest
 from gpuforest.backend import get_backend
-from gpuforest.core.arrays import to_host
 from gpuforest.core.errors import InputError, ModelFileError
-from gpuforest.core.geometry import box_similarities
-from gpuforest.detect import bundled_detector, read_detector
+from gpuforest.core.geometry import box_similarities, similarity_boxes
+from gpuforest.detect import bundled_detector, confirmed, read_detector
 from gpuforest.io.inputs import HostImages, StackedImages
 from gpuforest.io.model_files import read_model_file, write_model_file
 from gpuforest.stages.files import PRETRAINED
@@ -18,8 +17,10 @@ from tests.drawn_faces import drawn_batch
 CPU = get_backend("cpu")
 
 
-def detect(images, min_size=32, backend=CPU):
-    return bundled_detector(backend)(HostImages(backend, list(images)), min_size)
+def detect(images, min_size=32, backend=CPU, rolls="auto"):
+    found = bundled_detector(backend)(HostImages(backend, list(images)), min_size, rolls)
+    found = found[confirmed(found, np.full(len(found), 0.3))]
+    return found.image_index, similarity_boxes(found.similarities)
 
 
 def frame(height, width, *faces):
@@ -86,7 +87,7 @@ def test_results_do_not_depend_on_the_rest_of_the_call(monkeypatch):
         monkeypatch.setattr(CPU, "work_bytes", work_bytes)
         image_index, boxes = detect(pictures)
         assert image_index.tolist() == [0, 0, 1, 3, 3, 4]
-        np.testing.assert_allclose(boxes, alone, atol=0.05)
+        np.testing.assert_array_equal(boxes, alone)
 
 
 def test_a_model_with_any_points_starts_from_the_detector(small_model):
@@ -95,33 +96,79 @@ def test_a_model_with_any_points_starts_from_the_detector(small_model):
     assert abs(faces.points[0].mean(axis=0) - [70, 60]).max() < 8
 
 
-def test_cuda_finds_what_the_cpu_does(cuda_backend):
-    stack = np.stack([frame(64, 80, (40, 45, 34)), frame(64, 80), frame(64, 80, (46, 30, 36))])
-    wanted = detect(stack)
-    assert wanted[0].tolist() == [0, 2]
+@pytest.mark.parametrize("turns", [1, 2, 3])
+def test_a_turned_photo_gives_its_points_in_its_own_frame(turns):
+    model, picture = gpuforest.load("points", "cpu"), frame(120, 160, (60, 70, 60))
+    points = model.predict(picture).points[0]
+    for _ in range(turns):
+        picture, points = np.rot90(picture), np.c_[points[:, 1], picture.shape[1] - 1 - points[:, 0]]
+    (found,) = model.predict(picture).points
+    assert np.linalg.norm(found - points, axis=1).mean() < 1.5
+
+
+def test_other_rolls_are_searched_beside_an_upright_face_only_on_request():
+    upright = frame(120, 120, (60, 60, 60))
+    both = np.hstack([upright, upright[::-1]])
+    assert_finds(detect([both])[1], (60, 60, 60))
+    assert_finds(detect([both], rolls="all")[1], (60, 60, 60), (60, 180, 60))
+    assert_finds(detect([upright[::-1]], rolls="upright")[1])
+    with pytest.raises(InputError, match="rolls"):
+        detect([both], rolls=True)
+
+
+@pytest.mark.parametrize(("gain", "lift"), [(0.1, 0), (0.15, 200), ((0.2, 0.5, 1), 0)])
+def test_faces_are_found_in_any_light(gain, lift):
+    picture = frame(120, 260, (60, 60, 60), (60, 200, 60))
+    picture[:, 130:] = picture[:, 130:] * np.array(gain) + lift
+    assert_finds(detect([picture])[1], (60, 60, 60), (60, 200, 60))
+
+
+def test_faces_come_surest_first_and_can_be_limited():
+    model, crowd = gpuforest.load("points", "cpu"), frame(120, 300, (40, 40, 60), (70, 140, 60), (50, 250, 60))
+    pictures = [crowd, frame(50, 50), crowd[:, 90:]]
+    every = model.predict(pictures)
+    assert every.image_index.tolist() == [0, 0, 0, 2, 2]
+    assert (np.diff(every.scores)[[0, 1, 3]] <= 0).all()
+    np.testing.assert_array_equal(model.predict(pictures, max_faces=1).points, every.points[[0, 3]])
+    least = np.median(every.scores)
+    np.testing.assert_array_equal(model.predict(pictures, min_score=least).scores, every.scores[every.scores >= least])
+    assert [len(faces) for faces in model.stream(pictures, max_faces=2)] == [2, 0, 2]
+
+
+def test_given_boxes_are_dropped_only_on_request():
+    model, picture, boxes = (
+        gpuforest.load("points", "cpu"),
+        frame(120, 260, (60, 200, 60)),
+        [[0, 0, 60, 60], [170, 30, 230, 90]],
+    )
+    assert model.predict(picture, boxes).boxes.tolist() == boxes
+    assert model.predict(picture, boxes, max_faces=1).boxes.tolist() == boxes[1:]
+
+
+def test_cuda_finds_just_what_the_cpu_does(cuda_backend):
+    stack = np.stack([frame(64, 80, (40, 45, 34)), frame(64, 80), frame(64, 80, (46, 30, 36))[::-1]])
+    wanted, detector = bundled_detector(CPU)(HostImages(CPU, list(stack)), 32), bundled_detector(cuda_backend)
+    assert set(wanted.image_index.tolist()) == {0, 2}
     with cuda_backend.active():
-        on_device = bundled_detector(cuda_backend)(StackedImages(cuda_backend, cuda_backend.upload(stack)), 32)
-        assert all(isinstance(array, cuda_backend.xp.ndarray) for array in on_device)
-        for image_index, boxes in (map(to_host, on_device), detect(stack, backend=cuda_backend)):
-            np.testing.assert_array_equal(image_index, wanted[0], strict=True)
-            np.testing.assert_allclose(boxes, wanted[1], atol=0.05)
+        for images in (StackedImages(cuda_backend, cuda_backend.upload(stack)), HostImages(cuda_backend, list(stack))):
+            np.testing.assert_equal(vars(detector(images, 32)), vars(wanted))
 
 
-def test_launches_and_syncs_do_not_grow_with_the_batch(emulated_backend):
+def test_launches_and_waits_grow_with_neither_the_images_nor_their_sizes(emulated_backend):
     detector, counts, costs = bundled_detector(emulated_backend), emulated_backend.counts, []
-    for count in (2, 7):
-        stack = emulated_backend.upload(np.stack([frame(56, 56, (36, 28, 30))] * count))
+    for count in (2, 6):
+        pictures = [frame(52 + index, 56 + 2 * index, (36, 28, 28)) for index in range(count)]
         counts.reset()
-        assert len(detector(StackedImages(emulated_backend, stack), 32)[0]) == count
+        assert len(detector(HostImages(emulated_backend, pictures), 32, "upright")) == count
         costs.append((counts.launches, counts.uploads, counts.syncs))
         assert counts.pageable_uploads == 0
-        assert counts.bytes_to_host < stack.nbytes / 10
+        assert counts.bytes_to_host < sum(picture.nbytes for picture in pictures) / 10
     assert costs[0] == costs[1]
-    assert costs[0][2] == 5
+    assert costs[0][2] <= 5
 
 
-def test_the_bundled_file_is_under_two_megabytes():
-    assert (PRETRAINED / "detector.npz").stat().st_size < 2_000_000
+def test_the_bundled_file_is_under_a_megabyte():
+    assert (PRETRAINED / "detector.npz").stat().st_size < 1_000_000
 
 
 @pytest.mark.parametrize(
@@ -133,10 +180,11 @@ def test_the_bundled_file_is_under_two_megabytes():
         ("thresholds", lambda array: array[:, :3]),
         ("values", lambda array: array[:-1]),
         ("values", lambda array: array * 1000),
-        ("floors", lambda array: array - 30_000),
-        ("floors", lambda array: array[:0]),
-        ("screen.0.weight", lambda array: array[:-1]),
-        ("confirm.out.bias", lambda array: array[:-1]),
+        ("rejection_thresholds", lambda array: array - 30_000),
+        ("rejection_thresholds", lambda array: array[:0]),
+        ("screen0.weight", lambda array: array[:-1]),
+        ("screen1.range", lambda array: array - 1),
+        ("confirm_out.bias", lambda array: array[:-1]),
     ],
 )
 def test_a_damaged_file_is_refused(tmp_path, name, damage):

@@ -3,17 +3,10 @@
 import cv2
 import numpy as np
 
-from gpuforest.backend import get_backend
+import gpuforest
 from gpuforest.core.geometry import box_similarities
-from gpuforest.detect import bundled_detector
 from gpuforest.io.datasets import read_dataset
 from gpuforest.io.images import read_image
-from gpuforest.io.inputs import HostImages
-
-
-def detect(images):
-    backend = get_backend("cpu")
-    return bundled_detector(backend)(HostImages(backend, images), 32)
 
 
 def test_a_crowd_of_covered_faces_is_found(shared_data):
@@ -23,12 +16,14 @@ def test_a_crowd_of_covered_faces_is_found(shared_data):
         side, centre = box_similarities(sample.box[None])[0]
         square = cv2.getRectSubPix(read_image(sample.image), (round(1.25 * side.real),) * 2, (centre.real, centre.imag))
         tiles.append(cv2.resize(square, (50, 50), interpolation=cv2.INTER_AREA))
-    centres = box_similarities(detect([np.vstack([np.hstack(tiles[row::8]) for row in range(8)])])[1])[:, 1]
+    centres = box_similarities(
+        gpuforest.load("points", "cpu").predict(np.vstack([np.hstack(tiles[row::8]) for row in range(8)])).boxes
+    )[:, 1]
     squares = {(int(centre.real // 50), int(centre.imag // 50)) for centre in centres}
     assert len(centres) == len(squares) >= 58
 
 
 def test_scenes_give_few_false_alarms(shared_data):
     photos = read_dataset(shared_data / "scenes/test.json").backgrounds
-    scenes = [scene for scene in photos if not len(scene.ignore)][:60]
-    assert len(detect([read_image(scene.image) for scene in scenes])[0]) <= 0.05 * len(scenes)
+    scenes = [scene for scene in photos if not len(scene.ignore)]
+    assert len(gpuforest.load(device="cpu").predict([scene.image for scene in scenes])) <= 0.05 * len(scenes)

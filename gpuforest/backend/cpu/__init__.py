@@ -14,7 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 from gpuforest.backend import constants
 from gpuforest.backend.base import Backend, Item, Result, Views
-from gpuforest.backend.cpu import crop, planes, reads, scan, trees
+from gpuforest.backend.cpu import crop, octaves, patches, planes, reads, scan, trees
 
 
 class CpuBackend(Backend):
@@ -31,7 +31,9 @@ class CpuBackend(Backend):
         unfold=reads.unfold,
         sample=reads.sample,
         traverse=trees.traverse,
+        halve=octaves.halve,
         scan=scan.scan,
+        patches=patches.patches,
         fuse_mask=trees.fuse_mask,
         vote=trees.vote,
         find_modes=trees.find_modes,

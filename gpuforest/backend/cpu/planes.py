@@ -52,7 +52,7 @@ def _store(source: np.ndarray, height: int, width: int, plane: np.ndarray) -> No
 
 
 @kernel
-def gradient_planes(crops: np.ndarray, planes: np.ndarray) -> None:
+def gradient_planes(crops: np.ndarray, floor: int, planes: np.ndarray) -> None:
     height, width = crops.shape[2] // 2, crops.shape[3] // 2
     stride, line = width + 1, crops.shape[3]
     cells = (height + 2) * stride
@@ -84,7 +84,7 @@ def gradient_planes(crops: np.ndarray, planes: np.ndarray) -> None:
         _smooth(total, stride, scratch, smooth)
         # One division, product or root in float32 is rounded the same way on every device.
         for at in range(cells):
-            gain[at] = np.float32(65536) / np.float32(smooth[at] + c.GRADIENT_FLOOR)
+            gain[at] = np.float32(65536) / np.float32(i32(smooth[at] + floor))
         for orientation in range(c.ORIENTATIONS):
             _smooth(bins[orientation], stride, scratch, smooth)
             for at in range(cells):

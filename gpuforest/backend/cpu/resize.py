@@ -25,7 +25,7 @@ def _typed_pointer(context: Any, address: Any) -> Any:
     return pointer(types.int64), generate
 
 
-_bytes_at: Any = intrinsic(_typed_pointer)
+bytes_at: Any = intrinsic(_typed_pointer)
 
 
 @kernel
@@ -37,7 +37,7 @@ def can_resize(view: np.ndarray) -> bool:
 
 @kernel
 def _blend_rows(upper: int, lower: int, down: int, grey: bool, count: int, line: np.ndarray) -> None:
-    above, below, out = _bytes_at(upper), _bytes_at(lower), flat(line)
+    above, below, out = bytes_at(upper), bytes_at(lower), flat(line)
     if grey:
         for at in range(count):
             out[at] = above[at] * u16(4 * (ONE - down)) + below[at] * u16(4 * down)
@@ -54,14 +54,14 @@ def resize(view: np.ndarray, step: int, x0: int, y0: int, luma: np.ndarray) -> N
     height, width = luma.shape
     left, right = view[c.VIEW_LEFT] << c.TRANSFORM_BITS, view[c.VIEW_RIGHT] << c.TRANSFORM_BITS
     first = min(max(x0, left), right) >> c.TRANSFORM_BITS
-    places, across, pairs = np.empty(width, np.uint32), np.empty(width, i32), np.empty(width, np.uint32)
+    sources, across, pairs = np.empty(width, np.uint32), np.empty(width, i32), np.empty(width, np.uint32)
     for column in range(width):
         x = min(max(x0 + step * column, left), right)
-        places[column], across[column] = (
+        sources[column], across[column] = (
             (x >> c.TRANSFORM_BITS) - first,
             (x >> c.TRANSFORM_BITS - c.BLEND_BITS) & (ONE - 1),
         )
-    count = min(np.int64(places[-1]) + 2, view[c.VIEW_RIGHT] + 1 - first)
+    count = min(np.int64(sources[-1]) + 2, view[c.VIEW_RIGHT] + 1 - first)
     line = np.zeros(count + 3, u16)  # A word read at the last pixel ends inside.
     start = view[c.VIEW_ADDRESS] + 2 * min(view[c.VIEW_CHANNEL_STEP], 0) + first * view[c.VIEW_PIXEL_STEP]
     for row in range(height):
@@ -71,7 +71,7 @@ def resize(view: np.ndarray, step: int, x0: int, y0: int, luma: np.ndarray) -> N
         _blend_rows(upper, upper + view[c.VIEW_ROW_STEP] * (down > 0), down, view[c.VIEW_PIXEL_STEP] == 1, count, line)
         blended, out = line.ctypes.data, flat(luma[row])
         for column in range(width):
-            pairs[column] = load_word(blended + 2 * places[column])
+            pairs[column] = load_word(blended + 2 * sources[column])
         for column in range(width):
             near, far = i32(pairs[column] & 0xFFFF), i32(pairs[column] >> 16)
             out[column] = (i32(near * i32(ONE - across[column]) + far * across[column]) + (8 << 10)) >> 14

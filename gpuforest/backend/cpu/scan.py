@@ -13,18 +13,20 @@ from numba.extending import intrinsic
 
 from gpuforest.backend import constants as c
 from gpuforest.backend.cpu.compiling import flat, kernel
+from gpuforest.backend.cpu.crop import crop
+from gpuforest.backend.cpu.planes import gradient_planes
 
 LANES = 32
 TREE_LEAVES = 1 << c.SCAN_DEPTH
-TREE_NODES = 2 * TREE_LEAVES - 1
+TREE_SPLITS = TREE_LEAVES - 1
 
 
 @intrinsic
-def _add_tree(context: Any, pixels: Any, site: Any, nodes: Any, values: Any, tree: Any, floor: Any, run: Any) -> Any:
+def _add_tree(context: Any, pixels: Any, site: Any, nodes: Any, values: Any, tree: Any, least: Any, scores: Any) -> Any:
     """Add one tree to the scores of the LANES sites from `site` on. Gives whether any is still not rejected."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pixels, site, nodes, values, tree, floor, run = arguments
+        pixels, site, nodes, values, tree, least, scores = arguments
         short, whole = ir.IntType(16), ir.IntType(64)
         shorts, octets = ir.VectorType(short, LANES), ir.VectorType(ir.IntType(8), LANES)
 
@@ -40,66 +42,92 @@ def _add_tree(context: Any, pixels: Any, site: Any, nodes: Any, values: Any, tre
             return builder.zext(builder.load(builder.bitcast(address, octets.as_pointer()), align=1), shorts)
 
         def value_below(node: int) -> Any:
-            if node >= TREE_LEAVES - 1:
-                return spread(entry(values, TREE_LEAVES, node - (TREE_LEAVES - 1)))
-            a, b, threshold = (
-                entry(nodes, 4 * TREE_NODES, 4 * node + column)
-                for column in (c.NODE_OFFSET_A, c.NODE_OFFSET_B, c.NODE_THRESHOLD)
-            )
+            if node >= TREE_SPLITS:
+                return spread(entry(values, TREE_LEAVES, node - TREE_SPLITS))
+            a, b, threshold = (entry(nodes, 3 * TREE_SPLITS, 3 * node + column) for column in range(3))
             first = builder.icmp_signed("<", builder.sub(read(a), read(b)), spread(threshold))
             return builder.select(first, value_below(2 * node + 1), value_below(2 * node + 2))
 
-        scores = builder.bitcast(run, shorts.as_pointer())
-        sums = builder.add(builder.load(scores, align=2), value_below(0))
-        alive = builder.icmp_signed(">=", sums, spread(floor))
-        builder.store(builder.select(alive, sums, spread(short(c.SCAN_REJECTED))), scores, align=2)
+        run = builder.bitcast(builder.gep(scores, [site]), shorts.as_pointer())
+        sums = builder.add(builder.load(run, align=2), value_below(0))
+        alive = builder.icmp_signed(">=", sums, spread(least))
+        builder.store(builder.select(alive, sums, spread(short(c.SCAN_REJECTED))), run, align=2)
         return builder.icmp_unsigned("!=", builder.bitcast(alive, ir.IntType(LANES)), ir.IntType(LANES)(0))
 
-    return types.boolean(pixels, types.int64, nodes, values, types.int64, floor, run), generate
+    return types.boolean(pixels, types.int64, nodes, values, types.int64, least, scores), generate
 
 
 @kernel
-def _scan_runs(
-    planes: np.ndarray,
-    first: int,
-    end: int,
-    nodes: np.ndarray,
-    values: np.ndarray,
-    rejection_thresholds: np.ndarray,
-    run: np.ndarray,
-    scores: np.ndarray,
+def _place_nodes(splits: np.ndarray, height: int, width: int, nodes: np.ndarray) -> None:
+    """Each split as two offsets in planes of this size, and a threshold."""
+    given, out = flat(splits), flat(nodes)
+    for node in range(len(nodes)):
+        for side, column in enumerate((c.SPLIT_A, c.SPLIT_B)):
+            at = node * c.SPLIT_COLUMNS + column
+            out[3 * node + side] = (given[at] * height + given[at + 1]) * width + given[at + 2]
+        out[3 * node + 2] = given[node * c.SPLIT_COLUMNS + c.SPLIT_THRESHOLD]
+
+
+@kernel
+def _score(
+    planes: np.ndarray, nodes: np.ndarray, values: np.ndarray, rejection_thresholds: np.ndarray, scores: np.ndarray
 ) -> None:
-    """Add the trees to the scores of one image's sites from `first` to `end`, taken as flat."""
-    pixels, out, sums = flat(planes), flat(scores), flat(run)
-    for start in range(first, end, LANES):
-        # The last run steps back to stay inside the planes, and skips the sites that are done.
-        site = max(min(start, end - LANES), first)
-        skipped, count = start - site, min(LANES, end - site)
-        for lane in range(LANES):
-            sums[lane] = out[site + lane] if skipped <= lane < count else c.SCAN_REJECTED
+    """Sites are taken as flat. A run may pass the last window, since a spare plane and LANES scores follow it."""
+    height, width = planes.shape[2:]
+    pixels, out, least = flat(planes), flat(scores), flat(rejection_thresholds)
+    scores[:] = c.SCAN_REJECTED
+    for row in range(c.SCAN_REACH, height - c.SCAN_REACH):
+        for site in range(row * width + c.SCAN_REACH, (row + 1) * width - c.SCAN_REACH):
+            out[site] = 0
+    site, end = c.SCAN_REACH * (width + 1), (height - c.SCAN_REACH) * width - c.SCAN_REACH
+    while site < end:
+        if out[site] == c.SCAN_REJECTED:
+            site += 1
+            continue
         for tree in range(len(rejection_thresholds)):
-            if not _add_tree(pixels, site, flat(nodes), flat(values), tree, flat(rejection_thresholds)[tree], sums):  # type: ignore[call-arg]
+            if not _add_tree(pixels, site, flat(nodes), flat(values), tree, least[tree], out):  # type: ignore[call-arg]
                 break
-        for lane in range(skipped, count):
-            out[site + lane] = sums[lane]
+        site += LANES
+
+
+@kernel
+def _add_peaks(scores: np.ndarray, width: int, tile: int, cascade: int, peaks: np.ndarray, count: int) -> int:
+    score = flat(scores)
+    for site in range(len(scores)):
+        own = score[site]
+        if own == c.SCAN_REJECTED:
+            continue
+        before = max(score[site - 1], score[site - width - 1], score[site - width], score[site - width + 1])
+        after = max(score[site + 1], score[site + width - 1], score[site + width], score[site + width + 1])
+        if own > before and own >= after:
+            peaks[count, c.PEAK_TILE], peaks[count, c.PEAK_CASCADE], peaks[count, c.PEAK_SCORE] = tile, cascade, own
+            peaks[count, c.PEAK_ROW], peaks[count, c.PEAK_COLUMN] = divmod(site, width)
+            count += 1
+    return count
 
 
 @kernel
 def scan(
-    planes: np.ndarray,
-    reach: int,
-    nodes: np.ndarray,
+    views: np.ndarray,
+    transforms: np.ndarray,
+    shapes: np.ndarray,
+    splits: np.ndarray,
     values: np.ndarray,
     rejection_thresholds: np.ndarray,
-    scores: np.ndarray,
-) -> None:
-    height, width = scores.shape[1:]
-    first, end = reach * width + reach, (height - reach) * width - reach
-    run = np.empty(LANES, np.int16)
-    scores[:] = c.SCAN_REJECTED
-    for image in range(len(planes) if min(height, width) > 2 * reach else 0):
-        scores[image, reach : height - reach, reach : width - reach] = 0
-        stack = planes[image].reshape(-1)
-        if end - first < LANES:  # The one run would read past the planes.
-            stack = np.concatenate((stack, np.zeros(LANES, np.uint8)))
-        _scan_runs(stack, first, end, nodes, values, rejection_thresholds, run, scores[image])
+) -> np.ndarray:
+    """One tile goes from pixels to peaks while it is in the cache."""
+    nodes = np.empty((len(values) * TREE_SPLITS, 3), np.int32)
+    peaks, count = np.empty((len(splits) * (shapes[:, 0] * shapes[:, 1]).sum() // 4, c.PEAK_COLUMNS), np.int32), 0
+    for tile in range(len(shapes)):
+        height, width = shapes[tile, 0], shapes[tile, 1]
+        luma = np.empty((1, 1, 2 * height, 2 * width), np.uint8)
+        crop(views[tile : tile + 1], transforms[tile : tile + 1], luma)
+        planes = np.empty((1, c.SCAN_PLANES + 1, height, width), np.uint8)
+        planes[0, c.GRADIENT_PLANES :] = 0
+        gradient_planes(luma, c.SCAN_FLOOR, planes)
+        scores = np.empty(height * width + LANES, np.int16)
+        for cascade in range(len(splits)):
+            _place_nodes(splits[cascade], height, width, nodes)
+            _score(planes, nodes, values, rejection_thresholds, scores)
+            count = _add_peaks(scores, width, tile, cascade, peaks, count)
+    return peaks[:count].copy()

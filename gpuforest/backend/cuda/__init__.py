@@ -42,7 +42,7 @@ class CudaBackend(CudaLayers):
             self._staging = Staging(cupy)
             with failing_as(f"the kernels do not compile for {self.describe()}"), compile_notice():
                 self._launch = Launcher(cupy, joined_source())
-            self.kernels = CudaKernels(self._launch, self._properties["multiProcessorCount"])
+            self.kernels = CudaKernels(self, self._launch, self._properties["multiProcessorCount"])
             with failing_as(f"a kernel does not run on {self.describe()}"):
                 self_check(self)
             # The plain CuPy wheel has no cuBLAS, and would fail only at a model's first product.

@@ -1,6 +1,9 @@
 """Each kernel's grid and arguments, from the shapes of its arrays. `Backend` says what they compute."""
 
+import numpy as np
+
 from gpuforest.backend import constants
+from gpuforest.backend.base import Backend
 from gpuforest.backend.cuda.launcher import Launcher, address, blocks_for
 from gpuforest.backend.cuda.layout import (
     BAND_CELLS,
@@ -11,7 +14,7 @@ from gpuforest.backend.cuda.layout import (
     GRADIENT_TILE,
     THREADS,
 )
-from gpuforest.core.arrays import Array
+from gpuforest.core.arrays import Array, to_host
 
 WARP = 32
 
@@ -23,8 +26,8 @@ def _margin(crops: Array, planes: Array, least_planes: int) -> int:
 
 
 class CudaKernels:
-    def __init__(self, launch: Launcher, multiprocessors: int) -> None:
-        self._launch = launch
+    def __init__(self, backend: Backend, launch: Launcher, multiprocessors: int) -> None:
+        self._backend, self._launch = backend, launch
         self._enough_blocks = 4 * multiprocessors
 
     def _shares(self, bands: int, work: int, per_block: int) -> int:
@@ -36,11 +39,11 @@ class CudaKernels:
         blocks = faces * blocks_for(height * width, CROP_PIXELS * THREADS)
         self._launch("crop", blocks, views, transforms, channels, height, width, crops)
 
-    def gradient_planes(self, crops: Array, planes: Array) -> None:
+    def gradient_planes(self, crops: Array, floor: int, planes: Array) -> None:
         faces, channels, height, width = crops.shape
         blocks = faces * blocks_for(height // 2, GRADIENT_TILE) * blocks_for(width // 2, GRADIENT_TILE)
         layout = planes.shape[1], _margin(crops, planes, constants.GRADIENT_PLANES)
-        self._launch("gradient_planes", blocks, crops, channels, height, width, *layout, planes)
+        self._launch("gradient_planes", blocks, crops, channels, height, width, floor, *layout, planes)
 
     def face_planes(self, crops: Array, normals: Array, hulls: Array, planes: Array) -> None:
         layout = planes.shape[1], _margin(crops, planes, constants.GRADIENT_PLANES + constants.FACE_PLANES)
@@ -79,20 +82,31 @@ class CudaKernels:
             "traverse", leaves, planes, planes.shape[1], sites, len(sites), roots, roots.size, nodes
         )
 
+    def halve(self, octaves: Array, pixels: int) -> None:
+        images, count, _ = octaves.shape
+        for octave in range(1, count):
+            blocks = blocks_for(max(pixels >> 2 * octave, 1), 4 * THREADS)
+            self._launch("halve", images * blocks, octaves, count, octave, blocks)
+
     def scan(
-        self, planes: Array, reach: int, nodes: Array, values: Array, rejection_thresholds: Array, scores: Array
-    ) -> None:
-        self._launch.per_element(
-            "scan",
-            scores,
-            planes,
-            *planes.shape[1:],
-            reach,
-            nodes,
-            values,
-            rejection_thresholds,
-            len(rejection_thresholds),
-        )
+        self, views: Array, transforms: Array, shapes: np.ndarray, splits: Array, values: Array, least: Array
+    ) -> np.ndarray:
+        """It waits for the device twice: for the number of peaks, and for them."""
+        xp, upload, cascades = self._backend.xp, self._backend.upload, len(splits)
+        lengths = np.stack([(-(-shapes // GRADIENT_TILE)).prod(axis=1), shapes.prod(axis=1)], axis=1)
+        blocks, cells = lengths.sum(axis=0).tolist()
+        tiles = upload(lengths.cumsum(axis=0) - lengths), upload(shapes), len(shapes)
+        luma, planes = xp.empty(4 * cells, np.uint8), xp.zeros(constants.SCAN_PLANES * cells, np.uint8)
+        scores, count = xp.empty(cascades * cells, np.int16), xp.zeros(1, np.int32)
+        peaks = xp.empty((cascades * cells // 4, constants.PEAK_COLUMNS), np.int32)
+        self._launch("scan_luma", blocks, views, transforms, *tiles, luma)
+        self._launch("scan_planes", blocks, *tiles, luma, planes)
+        self._launch("scan_scores", blocks, *tiles, planes, splits, values, least, len(least), cascades, cells, scores)
+        self._launch("scan_peaks", blocks, *tiles, scores, cascades, cells, count, peaks)
+        return to_host(peaks[: to_host(count)[0]])
+
+    def patches(self, crops: Array, patches: Array) -> None:
+        self._launch("patches", len(crops), crops, crops.shape[3], patches)
 
     def fuse_mask(self, leaves: Array, corners: Array, leaf_labels: Array, labels: Array, sums: Array) -> None:
         faces, trees, sites = leaves.shape

@@ -25,24 +25,3 @@ extern "C" __global__ void __launch_bounds__(THREADS) traverse(
     const u8* at = planes + face * bytes_per_face + sites[walk % site_count];
     leaves[element] = leaf_reached(at, nodes, roots[walk]);
 }
-
-// A cascade: one thread takes one site from tree to tree, until its sum falls under a floor.
-extern "C" __global__ void __launch_bounds__(THREADS) scan(
-    i64 first_block, const u8* __restrict__ planes, int plane_count, int height, int width, int reach,
-    const int4* __restrict__ nodes, const int* __restrict__ values, const int* __restrict__ rejection_thresholds, int trees,
-    i64 total, short* __restrict__ scores
-) {
-    constexpr int TREE_NODES = (2 << SCAN_DEPTH) - 1;
-    const i64 element = thread_number(first_block);
-    if (element >= total) return;
-    const auto [image, site] = part_of(element, height * width);
-    const int x = site % width, y = site / width;
-    const u8* at = planes + image * plane_count * height * width + site;
-    bool alive = x >= reach && x < width - reach && y >= reach && y < height - reach;
-    int sum = 0;
-    for (int tree = 0; alive && tree < trees; ++tree) {
-        sum += values[leaf_reached(at, nodes, tree * TREE_NODES)];
-        alive = sum >= rejection_thresholds[tree];
-    }
-    scores[element] = short(alive ? sum : SCAN_REJECTED);
-}

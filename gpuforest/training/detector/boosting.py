@@ -6,41 +6,43 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backend import Backend
-from gpuforest.backend.constants import GRADIENT_PLANES, SCAN_DEPTH
+from gpuforest.backend.constants import GRADIENT_PLANES, ORIENTATIONS, SCAN_DEPTH, SCAN_FLOOR, SCAN_PLANES, SCAN_REACH
 from gpuforest.core.arrays import Array, to_host
 from gpuforest.core.geometry import Crop
 from gpuforest.core.progress import progress
 from gpuforest.detect.candidates import Candidates
-from gpuforest.detect.cascade import FACE, LEAVES, PLANES, REACH, SCORE_UNIT, Cascade, complete_trees
-from gpuforest.detect.pyramid import LEVELS_PER_OCTAVE, Pyramid
+from gpuforest.detect.cascade import LEAVES, SCORE_UNIT, Cascade, complete_trees
+from gpuforest.detect.pyramid import FACE, LEVELS_PER_OCTAVE, Pyramid
 from gpuforest.forest.flat import read_offsets
 from gpuforest.forest.scoring import best_splits
 from gpuforest.training.augmentation import compose
-from gpuforest.training.detector.pictures import Portraits, Scenes
+from gpuforest.training.detector.portraits import Portraits
+from gpuforest.training.detector.scenes import SCENE, SEARCHED_FROM, Scenes
 from gpuforest.training.job import Arrays, Job, spans
 from gpuforest.training.occluders import Random
 
 logger = logging.getLogger(__name__)
 
-SIDE = 2 * REACH + 1
+SIDE = 2 * SCAN_REACH + 1
 HALO = 3  # Cells at the edge of a crop whose planes feel that edge.
 WINDOW = Crop(2 * (SIDE + 2 * HALO), FACE)
-CENTRE = REACH * SIDE + REACH
+CENTRE = SCAN_REACH * SIDE + SCAN_REACH
 SHRINKAGE, LARGEST_STEP = 0.5, 1.0
 # A node tries many tests on a few samples, and the best of them again on many.
 SEARCHES = ((384, 1024), (3072, 64))
 THRESHOLDS = 12
-MINING_SIZE = 24
-LOST_IN_MINING = 0.015
+LOST_IN_MINING = 0.05
 
 
 def windows_at(pyramid: Pyramid, image_index: np.ndarray, similarities: np.ndarray) -> Array:
-    """(F, PLANES, SIDE, SIDE) uint8: what the trees see of these places."""
+    """(F, SCAN_PLANES, SIDE, SIDE) uint8: what the trees see of these places."""
     backend = pyramid.backend
 
     def cut(span: slice) -> Array:
-        crops = pyramid.crop(image_index[span], similarities[span] @ WINDOW.matrix(), WINDOW.size, WINDOW.size)
-        return backend.gradient_planes(crops, PLANES)[:, :, HALO:-HALO, HALO:-HALO].copy()
+        crops = backend.crop(
+            *pyramid.locate(image_index[span], similarities[span] @ WINDOW.matrix()), WINDOW.size, WINDOW.size, 1
+        )
+        return backend.gradient_planes(crops, SCAN_PLANES, floor=SCAN_FLOOR)[:, :, HALO:-HALO, HALO:-HALO].copy()
 
     return backend.xp.concatenate(backend.map(cut, spans(len(similarities), backend.work_bytes // WINDOW.size**2 // 8)))
 
@@ -69,7 +71,7 @@ def leaf_values(backend: Backend, arrays: Arrays, windows: Array) -> Array:
 def with_rejection_thresholds(backend: Backend, arrays: Arrays, faces: Array, lost: float) -> Arrays:
     """The trees, with rejection_thresholds that each leave this share of the faces' windows below them."""
     sums = np.cumsum(to_host(leaf_values(backend, arrays, faces)), axis=1)
-    return arrays | {"floors": np.quantile(sums, lost, axis=0, method="lower").astype(np.int32)}
+    return arrays | {"rejection_thresholds": np.quantile(sums, lost, axis=0, method="lower").astype(np.int32)}
 
 
 class Booster:
@@ -78,7 +80,7 @@ class Booster:
     def __init__(self, backend: Backend, faces: Array, others: Array, before: Arrays | None, random: Random) -> None:
         self.backend, self.xp, self.random = backend, backend.xp, random
         self.windows = self.xp.concatenate([faces, others])
-        self.sites = self.xp.arange(len(self.windows), dtype=np.int64) * (PLANES * SIDE * SIDE) + CENTRE
+        self.sites = self.xp.arange(len(self.windows), dtype=np.int64) * (SCAN_PLANES * SIDE * SIDE) + CENTRE
         self.labels = (self.xp.arange(len(self.windows)) < len(faces)).astype(np.float32)
         self.scores = self.xp.zeros(len(self.windows), np.float32)
         if before:
@@ -123,7 +125,10 @@ class Booster:
             marks = ends - totals * upload((np.arange(count) + self.random.random((nodes, 1))) / count)
             samples = xp.searchsorted(running, marks) % len(self.sites)
             offsets = upload(read_offsets(reads, SIDE, SIDE))
-            return self.backend.differences(self.windows, self.sites[samples], offsets), self.labels[samples]
+            table = self.backend.differences(self.windows, self.sites[samples], offsets)
+            # Luma and magnitude follow the light, and so only their order is tested.
+            bounds = upload(np.where(reads[:, None, :, 0, 0] < ORIENTATIONS, 255, 1).astype(np.int16))
+            return xp.maximum(xp.minimum(table, bounds), -bounds), self.labels[samples]
 
         (few, tried), (many, kept) = SEARCHES
         reads = self._tests(nodes, tried)
@@ -140,13 +145,22 @@ class Booster:
         """(nodes, count, 2, 3): one pixel, two planes at one place, or one plane at two places."""
         random, shape = self.random, (nodes, count)
         reads = np.empty((*shape, 2, 3), np.int8)
-        reads[..., 0] = random.integers(GRADIENT_PLANES, size=(*shape, 2))
-        reads[..., 0, 1:] = np.rint(random.triangular(-REACH - 3, 0, REACH + 3, (*shape, 2))).clip(-REACH, REACH)
+        reads[..., 0] = random.integers([GRADIENT_PLANES, ORIENTATIONS], size=(*shape, 2))
+        reads[..., 0, 1:] = np.rint(random.triangular(-SCAN_REACH - 3, 0, SCAN_REACH + 3, (*shape, 2))).clip(
+            -SCAN_REACH, SCAN_REACH
+        )
         kind = random.random(shape)
         spread = np.where(kind < 0.5, 1, 3)[..., None]
-        reads[..., 1, 1:] = np.rint(reads[..., 0, 1:] + spread * random.normal(size=(*shape, 2))).clip(-REACH, REACH)
+        reads[..., 1, 1:] = np.rint(reads[..., 0, 1:] + spread * random.normal(size=(*shape, 2))).clip(
+            -SCAN_REACH, SCAN_REACH
+        )
         reads[kind > 0.5, 1, 0] = reads[kind > 0.5, 0, 0]
-        reads[kind < 0.2, 1] = (PLANES - 1, 0, 0)
+        reads[kind < 0.2, 1] = (SCAN_PLANES - 1, 0, 0)
+        lit = reads[..., 0, 0] >= ORIENTATIONS
+        reads[lit, 1, 0] = reads[lit, 0, 0]
+        reads[lit, 1, 1:] = np.rint(reads[lit, 0, 1:] + random.normal(0, 2.5, (lit.sum(), 2))).clip(
+            -SCAN_REACH, SCAN_REACH
+        )
         return reads
 
 
@@ -163,19 +177,19 @@ def _mine(job: Job, arrays: Arrays | None, scenes: Scenes, count: int, random: R
     """Windows without a face that pass the trees so far."""
     pyramid = scenes.pyramid
     if arrays is None:
-        sizes = np.exp(random.uniform(np.log(MINING_SIZE), np.log(pyramid.size[0] / 2), count))
-        similarities = np.stack([sizes, random.random((count, 2)) @ [1, 1j] * pyramid.size[0]], axis=1)
-        found = Candidates(random.integers(pyramid.count, size=count), similarities.astype(np.complex64), sizes)
+        sizes = np.exp(random.uniform(np.log(SEARCHED_FROM), np.log(SCENE / 2), count))
+        similarities = np.stack([sizes, random.random((count, 2)) @ [1, 1j] * SCENE], axis=1)
+        found = Candidates(np.sort(random.integers(len(pyramid), size=count)), similarities.astype(np.complex64), sizes)
     else:
-        found = Cascade(job.backend, arrays)(pyramid, MINING_SIZE)
-        logger.info("%d trees: %.1f false alarms a picture", len(arrays["floors"]), len(found) / pyramid.count)
+        found = Cascade(job.backend, arrays)(pyramid, scenes.searched())
+        logger.info("%d trees: %.1f false alarms a picture", len(arrays["values"]), len(found) / len(pyramid))
     found = scenes.false_alarms(found[np.sort(random.permutation(len(found))[:count])])
     return windows_at(pyramid, found.image_index, found.similarities)
 
 
 def boost(job: Job, before: Arrays | None, portraits: Portraits, scenes: Scenes, trees: int, windows: int) -> Arrays:
     """The cascade with more trees, learnt from fresh windows of the faces and from its own false alarms."""
-    random = job.random("detector-boosting", len(before["floors"]) if before else 0)
+    random = job.random("detector-boosting", len(before["values"]) if before else 0)
     others = _mine(job, before, scenes, windows, random)
     booster = Booster(job.backend, face_windows(portraits, windows, random), others, before, random)
     parts = ([before] if before else []) + [booster.tree() for _ in progress(range(trees), "Boosting")]

@@ -1,77 +1,179 @@
-"""Training a verifier on the candidates that the steps before it let through."""
+"""Training a verifier on the candidates that the steps before it let through, most of all on those that fool it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
 
-from gpuforest.backend import Window
-from gpuforest.core.arrays import Array, as_pairs
-from gpuforest.core.progress import progress
+from gpuforest.backend import get_backend
+from gpuforest.core.arrays import as_pairs, to_host
+from gpuforest.core.settings import DescentSettings
 from gpuforest.detect.candidates import Candidates
+from gpuforest.detect.cascade import QUARTER_TURNS
 from gpuforest.detect.pyramid import Pyramid
-from gpuforest.detect.verifiers import MOVE_UNIT, Architecture, crop_features, verifier_network
+from gpuforest.detect.verifiers import MOVE_UNIT, Architecture, Verifier
+from gpuforest.nets.layers import centred
+from gpuforest.nets.ranges import RangeObserver
+from gpuforest.nets.weights import quantise
 from gpuforest.training.augmentation import compose, jitter
-from gpuforest.training.descent import Learner
-from gpuforest.training.detector.pictures import Portraits
+from gpuforest.training.detector.portraits import Portraits, cut_off
+from gpuforest.training.detector.scenes import Scenes
 from gpuforest.training.job import Arrays, Job
+from gpuforest.training.occluders import Random
+from gpuforest.training.torch_descent import Batch, TorchLoop
 
-RATE, DECAY = 4e-3, 0.15
-MOVE_WEIGHT = 0.15
+logger = logging.getLogger(__name__)
 
-
-class VerifierLearner(Learner):
-    def convolve(
-        self, name: str, maps: Array, width: int, window: Window, relu: bool = False, skip: Array | None = None
-    ) -> Array:
-        """Also those whose windows tile the maps: these are dense layers on blocks."""
-        if window.stride == 1:
-            return super().convolve(name, maps, width, window, relu, skip)
-        blocks = self.backend.unfold(maps, *window)
-        if self.tape:
-            split = (*blocks.shape[:3], window.size, -1)
-            self.tape.append(lambda gradient: gradient.reshape(split).swapaxes(2, 3).reshape(maps.shape))
-        return self.dense(name, blocks, width, relu=relu)
-
-    def flatten(self, maps: Array) -> Array:
-        self.tape.append(lambda gradient: gradient.reshape(maps.shape))
-        return super().flatten(maps)
+RATE = 4e-3
+MOVE_WEIGHT, UNPOSED_WEIGHT = 0.12, 0.3
+FACE_SHARE, TURNED_SHARE, DETAIL_SHARE = 0.44, 0.06, 0.08  # Of a batch. The rest comes from the scenes.
+CHECKING_BATCHES, CALIBRATION_BATCHES = 16, 2
 
 
 @dataclass(frozen=True)
-class Source:
-    """Candidates, of which each batch takes `share`, by (F,) `weights`."""
+class Lot:
+    """Fresh pictures, and the candidates in them."""
 
-    pyramid: Pyramid
-    found: Candidates
-    weights: np.ndarray
-    share: int
+    portraits: Portraits
+    in_portraits: Candidates
+    scenes: Scenes
+    in_scenes: Candidates
 
-
-def train_verifier(
-    job: Job, architecture: Architecture, portraits: Portraits, faces: Source, others: Sequence[Source], steps: int
-) -> Arrays:
-    """Every batch is cropped afresh, a little off its candidates' similarities."""
-    xp, upload, random = job.backend.xp, job.backend.upload, job.random("detector", architecture.name)
-    learner, sources = VerifierLearner(job.backend, random), [faces, *(each for each in others if len(each.found))]
-    draws = [
-        random.choice(len(each.found), (steps, each.share), p=each.weights / each.weights.sum(dtype=np.float64))
-        for each in sources
-    ]
-    labels = upload((np.arange(sum(each.share for each in sources)) < faces.share).astype(np.float32))
-    for step in progress(range(steps), f"Network: {architecture.name}"):
-        batch = [each.found[rows[step]] for each, rows in zip(sources, draws, strict=True)]
-        similarities = [compose(found.similarities, jitter(random, len(found), 0.03, 0.05, 4)) for found in batch]
-        seen = zip(sources, batch, similarities, strict=True)
-        maps = xp.concatenate(
-            [crop_features(architecture, each.pyramid, found.image_index, at) for each, found, at in seen]
+    def through(self, verifier: Verifier, least: float) -> "Lot":
+        """With the candidates that score over `least`, as the verifier corrects them."""
+        in_portraits, in_scenes = (
+            verifier(self.portraits.pyramid, self.in_portraits),
+            verifier(self.scenes.pyramid, self.in_scenes),
         )
-        outputs = verifier_network(learner, architecture, learner.centred(maps))
-        moves = (portraits.similarities[batch[0].image_index] - similarities[0]) / (similarities[0][:, :1] * MOVE_UNIT)
-        misses = outputs[: faces.share, 1:] - upload(as_pairs(moves).reshape(-1, 4))
-        gradient = xp.zeros_like(outputs)
-        gradient[:, 0] = job.backend.sigmoid(outputs[:, 0]) - labels
-        gradient[: faces.share, 1:] = MOVE_WEIGHT * misses / xp.sqrt(misses * misses + 0.1)
-        learner.backward(gradient)
-        learner.update(step, steps, RATE, DECAY)
-    return learner.export()
+        return replace(
+            self, in_portraits=in_portraits[in_portraits.scores > least], in_scenes=in_scenes[in_scenes.scores > least]
+        )
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A network takes `steps` batches of `batch` candidates from each of `lots`, of so many portraits and scenes.
+
+    by_height: whether it learns to size a face by its height, so that a profile's box holds all of it.
+    """
+
+    lots: int
+    steps: int
+    batch: int
+    portraits: int
+    scenes: int
+    by_height: bool
+
+
+class VerifierTrainer(TorchLoop):
+    """`lot_at` makes the lot of each number, and `checking` is one of held-out pictures."""
+
+    def __init__(
+        self, job: Job, architecture: Architecture, schedule: Schedule, lot_at: Callable[[int], Lot], checking: Lot
+    ) -> None:
+        self.name, self.architecture, self.schedule = architecture.chain.name, architecture, schedule
+        steps = schedule.lots * schedule.steps
+        super().__init__(
+            job, DescentSettings(optimiser="muon", rate=RATE, batch=schedule.batch, epochs=0, max_steps=steps), steps
+        )
+        self.lot_at, self.cpu = lot_at, get_backend("cpu")
+        self.checks = list(self._draw(checking, None, CHECKING_BATCHES, job.random(self.name, "check")))
+
+    def checking_batches(self) -> list[Batch]:
+        return self.checks
+
+    def batches(self, first: int) -> Iterator[Batch]:
+        steps = self.schedule.steps
+        for number in range(first // steps, self.schedule.lots):
+            done = max(first - number * steps, 0)
+            if number and not done:  # Checkpoints keep it, so that a resumed run draws the same batches.
+                self.state["miner"] = {name: torch.from_numpy(array) for name, array in self.stored().items()}
+            arrays = {name: values.numpy() for name, values in self.state.get("miner", {}).items()}
+            miner = Verifier(self.job.backend, self.architecture, arrays) if arrays else None
+            drawn = self._draw(self.lot_at(number), miner, steps, self.job.random(self.name, number))
+            yield from (self.on_device(batch) for step, batch in enumerate(drawn) if step >= done)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        outputs = self.architecture.chain.forward(self.ops, centred(batch["patches"].float())).float()
+        misses = ((outputs[:, 1:] - batch["moves"]).square() + 0.05).sqrt() * batch["weights"]
+        return {
+            "face": functional.binary_cross_entropy_with_logits(outputs[:, 0], batch["labels"]),
+            "moves": MOVE_WEIGHT * misses.sum(1).mean(),
+        }
+
+    def stored(self) -> Arrays:
+        """The network as it is now, in 8 bits."""
+        weights = self.ops.export()
+        observer = RangeObserver(self.cpu, weights)
+        for batch in self.checks[:CALIBRATION_BATCHES]:
+            self.architecture.chain.trunk(observer, centred(batch["patches"].numpy().astype(np.float32)))
+        return quantise(weights | observer.ranges())
+
+    def _draw(self, lot: Lot, miner: Verifier | None, steps: int, random: Random) -> Iterator[Batch]:
+        """A candidate is drawn more often the worse the `miner` does on it, or else the step before."""
+        portraits, scenes, size = lot.portraits, lot.scenes, self.schedule.batch
+        faces = lot.in_portraits[portraits.on_face(lot.in_portraits)]
+        turned = faces[np.arange(0, len(faces), 3)]
+        turned.similarities[:, 0] *= random.choice(QUARTER_TURNS[1:], len(turned))
+        groups = [
+            (portraits.pyramid, faces, FACE_SHARE),
+            (portraits.pyramid, turned[np.abs(np.angle(portraits.offsets(turned)[:, 0], deg=True)) > 80], TURNED_SHARE),
+            (portraits.pyramid, lot.in_portraits[portraits.on_detail(lot.in_portraits)], DETAIL_SHARE),
+            (scenes.pyramid, scenes.false_alarms(lot.in_scenes), 1 - FACE_SHARE - TURNED_SHARE - DETAIL_SHARE),
+        ]
+        logger.debug("%s: %s candidates", self.name, [len(found) for _, found, _ in groups])
+        draws = []
+        for pyramid, found, share in (group for group in groups if len(group[1])):
+            scores = (miner(pyramid, found) if miner else found).scores
+            if found is faces:
+                weights = (_ranks(-scores) + len(found) / 20) ** -0.5 / np.bincount(found.image_index)[
+                    found.image_index
+                ]
+            else:
+                weights = 1 / (_ranks(scores) + len(found) / 150)
+            rows = random.choice(len(found), (steps, max(round(share * size), 1)), p=weights / weights.sum())
+            draws.append((pyramid, found, rows))
+        for step in range(steps):
+            parts = [
+                self._examples(pyramid, found[rows[step]], portraits if found is faces else None, random)
+                for pyramid, found, rows in draws
+            ]
+            yield {name: torch.from_numpy(np.concatenate([part[name] for part in parts])) for name in parts[0]}
+
+    def _examples(self, pyramid: Pyramid, found: Candidates, portraits: Portraits | None, random: Random) -> Arrays:
+        """Crops a little off the candidates, half of them mirrored. They are faces if their `portraits` are given."""
+        crop, count = self.architecture.crop, len(found)
+        seen = compose(found.similarities, jitter(random, count, 0.035, 0.06, 5))
+        if portraits:
+            truth = portraits.similarities[found.image_index]
+            tallness = portraits.tallness[found.image_index] if self.schedule.by_height else 1
+            truth[:, 0] *= tallness
+            seen[:, 0] *= tallness ** random.integers(2, size=count)  # As in a second look.
+        located = pyramid.locate(found.image_index, seen @ crop.matrix())
+        crops = to_host(self.job.backend.crop(*located, crop.size, crop.size, 3))
+        moves, weights = np.zeros((count, 2), np.complex64), np.zeros((count, 4), np.float32)
+        if portraits:
+            moves[:] = (truth - seen) / (seen[:, :1] * MOVE_UNIT)
+            weights[:] = np.where(portraits.posed[found.image_index, None], 1, UNPOSED_WEIGHT)
+        else:  # As the portraits are, or an edge would be a sign of a face.
+            for planes in crops:
+                planes[:] = cut_off(planes.transpose(1, 2, 0), np.array([crop.face, crop.centre]), random).transpose(
+                    2, 0, 1
+                )
+        half = count // 2
+        crops[:half], moves[:half] = crops[:half, ..., ::-1], moves[:half].conj() * np.array([1, -1])
+        return {
+            "patches": self.cpu.patches(crops),
+            "labels": np.full(count, portraits is not None, np.float32),
+            "moves": as_pairs(moves).reshape(-1, 4),
+            "weights": weights,
+        }
+
+
+def _ranks(scores: np.ndarray) -> np.ndarray:
+    """0 for the highest."""
+    return np.argsort(np.argsort(-scores, kind="stable"))

@@ -5,7 +5,15 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from gpuforest.backend.constants import VIEW_ADDRESS, VIEW_LEFT, VIEW_PIXEL_STEP, VIEW_ROW_STEP, VIEW_TOP
+from gpuforest.backend.constants import (
+    VIEW_ADDRESS,
+    VIEW_COLUMNS,
+    VIEW_LEFT,
+    VIEW_PIXEL_STEP,
+    VIEW_RIGHT,
+    VIEW_ROW_STEP,
+    VIEW_TOP,
+)
 from tests.harness import emulator
 from tests.harness.standin import timeline
 from tests.harness.standin.array import ndarray, operand, pinned_buffers
@@ -32,15 +40,16 @@ class RawKernel:
         (blocks,), (threads,) = grid, block
         if not (1 <= blocks <= MOST_BLOCKS and 1 <= threads <= MOST_THREADS):
             raise RuntimeError(f"CUDA_ERROR_INVALID_VALUE: {blocks} blocks of {threads} threads")
-        if self._name == "crop":
-            _touch_viewed(operand(args[1]))
+        if self._name in ("crop", "halve", "scan_luma"):
+            views = operand(args[1]).reshape(-1, VIEW_COLUMNS)
+            _touch_viewed(views[views[:, VIEW_RIGHT] >= 0])
         self._program.launch(self._name, blocks, threads, [_as_bytes(value) for value in args])
         timeline.counts.launches += 1
         timeline.counts.kernel_launches += 1
 
 
 def _touch_viewed(views):
-    """The one kernel that reads through addresses in a table, which no check of its arguments sees."""
+    """These kernels read through addresses in a table, which no check of its arguments sees."""
     corners = views[:, VIEW_TOP] * views[:, VIEW_ROW_STEP] + views[:, VIEW_LEFT] * views[:, VIEW_PIXEL_STEP]
     end = 0
     for address in np.unique(views[:, VIEW_ADDRESS] + corners).tolist():

@@ -1,0 +1,87 @@
+"""Crops freed of their light, as the detector's networks take them.
+
+Working planes are flat, with PATCH_RADIUS zeros after each row and as many rows of zeros above and below.
+"""
+
+import numpy as np
+
+from gpuforest.backend import constants as c
+from gpuforest.backend.cpu.compiling import flat, kernel
+
+i16, i32, f32 = np.int16, np.int32, np.float32
+BOX = 2 * c.PATCH_RADIUS + 1
+
+
+@kernel
+def _box_sums(source: np.ndarray, stride: int, scratch: np.ndarray, target: np.ndarray) -> None:
+    cells, rows, out = flat(source), flat(scratch), flat(target)
+    for at in range(len(source) - BOX + 1):
+        total = i16(0)
+        for shift in range(BOX):
+            total = i16(total + cells[at + shift])
+        rows[at + c.PATCH_RADIUS] = total
+    for at in range(len(source) - (BOX - 1) * stride):
+        total = i16(0)
+        for shift in range(BOX):
+            total = i16(total + rows[at + shift * stride])
+        out[at + c.PATCH_RADIUS * stride] = total
+
+
+@kernel
+def _level(value: int) -> int:
+    return i32(min(max(i32(value), i32(-128)), i32(127)) + 128)  # type: ignore[return-value]
+
+
+@kernel
+def patches(crops: np.ndarray, patches: np.ndarray) -> None:
+    size = crops.shape[3]
+    area, stride, half = size * size, size + c.PATCH_RADIUS, size // 2
+    first, cells = c.PATCH_RADIUS * stride, (size + BOX - 1) * stride
+    square = np.zeros((size, size), i16)
+    square[size // 4 : size - size // 4, size // 4 : size - size // 4] = 1
+    middle, count = square.reshape(-1), square.sum()
+    inside = np.zeros(cells, i16)
+    inside.reshape(-1, stride)[c.PATCH_RADIUS : -c.PATCH_RADIUS, :size] = 1
+    centred, detail, strength = np.zeros(cells, i16), np.zeros(cells, i16), np.zeros(cells, i16)
+    scratch, sums, local, words = np.zeros(cells, i16), np.zeros(cells, i16), np.zeros(cells, i32), np.zeros(area, i32)
+    blocks = patches.reshape(-1).view(np.int64)
+    for face in range(len(crops)):
+        pixels = flat(crops[face])
+        luma = blue = red = deviation = i32(0)
+        for at in range(area):
+            luma = i32(luma + pixels[at] * middle[at])
+            blue = i32(blue + pixels[area + at] * middle[at])
+            red = i32(red + pixels[2 * area + at] * middle[at])
+        # Means count in sixteenths of a level.
+        luma, blue, red = i32(16 * luma // count), i32(16 * blue // count), i32(16 * red // count)
+        for at in range(area):
+            deviation = i32(deviation + abs(i32(16 * pixels[at] - luma)) * middle[at])
+        deviation = i32(deviation // count)
+        gain, floor = i32((c.PATCH_SPREAD << 12) // (deviation + 12)), i32(deviation + deviation // 2 + 60)
+        for at in range(area):
+            words[at] = (
+                _level(i32(i32(16 * pixels[at] - luma) * gain) >> 12)
+                | _level(i32(i32(16 * pixels[area + at] - blue) * gain) >> 11) << 8
+                | _level(i32(i32(16 * pixels[2 * area + at] - red) * gain) >> 11) << 16
+            )
+        padded = flat(centred)
+        for row in range(size):
+            for column in range(size):
+                padded[first + row * stride + column] = pixels[row * size + column] - (luma >> 4)
+        _box_sums(centred, stride, scratch, sums)
+        for at in range(cells):
+            detail[at] = i16(BOX * BOX * centred[at] - sums[at]) * inside[at]
+            strength[at] = abs(detail[at]) >> 4
+        _box_sums(strength, stride, scratch, sums)
+        for at in range(cells):
+            # One division in float32 is rounded the same way on every device.
+            local[at] = _level(i32(f32(i32(2 * BOX * BOX * detail[at])) / f32(i32(np.uint16(sums[at]) + floor)))) << 24
+        packed, last = flat(words), flat(local)
+        for row in range(size):
+            for column in range(size):
+                packed[row * size + column] |= last[first + row * stride + column]
+        pairs, out = flat(words.view(np.int64)), flat(blocks[face * area // 2 :])
+        for row in range(half):
+            for column in range(half):
+                out[row * size + 2 * column] = pairs[row * size + column]
+                out[row * size + 2 * column + 1] = pairs[row * size + half + column]

@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gpuforest.backend import get_backend
+from gpuforest.backend.constants import SCAN_FLOOR, SCAN_PLANES, SCAN_REACH
+from gpuforest.core.threads import runs_of
+from gpuforest.detect.cascade import turned_reads
+
+
+@pytest.mark.parametrize("turn", range(4))
+def test_turned_reads_see_a_turned_picture_as_the_others_see_it_upright(turn):
+    random, side = np.random.default_rng(0), 2 * SCAN_REACH + 1
+    upright = random.integers(0, 256, (2 * side, 2 * side), np.uint8)
+    reads = random.integers([0, -SCAN_REACH, -SCAN_REACH], [SCAN_PLANES, SCAN_REACH + 1, SCAN_REACH + 1], (500, 3))
+
+    def seen(picture, reads):
+        (planes,) = get_backend("cpu").gradient_planes(picture.copy()[None, None], SCAN_PLANES, floor=SCAN_FLOOR)
+        return planes[*(reads + np.array([0, SCAN_REACH, SCAN_REACH])).T]
+
+    np.testing.assert_array_equal(seen(np.rot90(upright, -turn), turned_reads(reads, turn)), seen(upright, reads))
+
+
+@given(st.lists(st.integers(0, 30)), st.integers(1, 40))
+def test_runs_hold_everything_once_and_are_as_long_as_the_budget_allows(costs, budget):
+    runs = runs_of(costs, budget)
+    assert [cost for run in runs for cost in costs[run]] == costs
+    assert all(sum(costs[run]) <= budget or len(costs[run]) == 1 for run in runs)
+    assert all(sum(costs[run.start : run.stop + 1]) > budget for run in runs[:-1])
