@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 import gpuforest
+from gpuforest.core.arrays import present
 from gpuforest.io.datasets import read_dataset
 from gpuforest.io.datasets.samples import Sample
 from gpuforest.io.images import read_image
@@ -45,10 +46,10 @@ def about_path(results: Iterable[gpuforest.Faces], path: np.ndarray) -> np.ndarr
     return np.array(rows)
 
 
-def both_ways(model: gpuforest.Model, sample: Sample, path: np.ndarray) -> list[np.ndarray]:
-    """Points frame by frame, and tracked."""
+def both_ways(model: gpuforest.Model, sample: Sample, path: np.ndarray) -> list[list[gpuforest.Faces]]:
+    """Results frame by frame, and tracked."""
     frames = film(sample, path)
-    return [about_path(map(step, frames), path)[SETTLING:] for step in (model.predict, model.tracker().update)]
+    return [list(map(step, frames)) for step in (model.predict, model.tracker().update)]
 
 
 def jitter(points: np.ndarray) -> tuple[float, float]:
@@ -57,13 +58,36 @@ def jitter(points: np.ndarray) -> tuple[float, float]:
     return tuple(np.sqrt(2 * np.nanmean(np.square(gaps))) for gaps in (spread, steps))
 
 
+def flicker(results: list[gpuforest.Faces], centre: np.ndarray) -> list[float]:
+    """Mean change from frame to frame in the visibility, and in the mask in faces' areas, both in %."""
+    own = [
+        faces[np.linalg.norm(faces.points.mean(axis=1) - centre, axis=1).argmin()] for faces in results if len(faces)
+    ]
+    if not own or own[0].visibility is None:
+        return [np.nan, np.nan]
+    masks = np.abs(np.diff([face.mask(0) for face in own], axis=0)).sum(axis=(1, 2)) / FACE_SIZE**2
+    return [100 * np.abs(np.diff([present(face.visibility) for face in own], axis=0)).mean(), 100 * masks.mean()]
+
+
 def print_steadiness(model: gpuforest.Model, samples: list[Sample], length: int) -> None:
     steps = np.arange(length)
     still = np.tile(np.divide(FRAME, 2), (length, 1))
-    alone, tracked = np.mean([list(map(jitter, both_ways(model, sample, still))) for sample in samples], axis=0)
-    print(f"| Jitter, px ({FACE_SIZE} px face, noise {NOISE}) | Frame by frame | Tracked | Ratio |")
+    figures = [
+        [
+            [*jitter(about_path(results, still)[SETTLING:]), *flicker(results[SETTLING:], still[0])]
+            for results in both_ways(model, sample, still)
+        ]
+        for sample in samples
+    ]
+    print(f"| Jitter ({FACE_SIZE} px face, noise {NOISE}) | Frame by frame | Tracked | Ratio |")
     print("|---|---:|---:|---:|")
-    for name, before, after in zip(("about the mean", "between frames"), alone, tracked, strict=True):
+    names = (
+        "points about their mean, px",
+        "points between frames, px",
+        "visibility between frames, %",
+        "mask between frames, % of the face",
+    )
+    for name, before, after in zip(names, *np.mean(figures, axis=0), strict=True):
         print(f"| {name} | {before:.3f} | {after:.3f} | {after / before:.2f} |", flush=True)
 
     print("\n| Pan | Mean lag, px | Worst photo, px |\n|---|---:|---:|")
@@ -74,7 +98,7 @@ def print_steadiness(model: gpuforest.Model, samples: list[Sample], length: int)
         heading = np.sign(np.gradient(shifts))[SETTLING:, None]
         lags = []
         for sample in samples:
-            alone, tracked = both_ways(model, sample, path)
+            alone, tracked = (about_path(results, path)[SETTLING:] for results in both_ways(model, sample, path))
             lags.append(abs(np.nanmean((alone - tracked)[..., 0] * heading)))
         print(f"| {name} | {np.mean(lags):.2f} | {max(lags):.2f} |", flush=True)
 

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
+from gpuforest.core.errors import InputError
 from tests.fake_model import SHAPE, FakeModel, scene
 
 
@@ -23,12 +24,51 @@ def test_faces_keep_their_ids_when_the_detector_s_order_changes():
     assert results[-1].boxes[:, 0].round().tolist() == [10, 100]
 
 
-def test_it_detects_at_intervals_and_when_a_track_is_lost():
-    one, two, jumped = scene((10, 10)), scene((10, 10), (60, 10)), scene((10, 10), (115, 50))
+def test_a_still_scene_is_searched_at_intervals_only():
     model = FakeModel()
-    results = follow([one, two, two, two, two, jumped, jumped], model, detect_every=4)
-    assert ids(results) == [[0], [0], [0], [0], [0, 1], [0, 2], [0, 2]]
+    assert ids(follow([scene((10, 10))] * 9, model, detect_every=4)) == [[0]] * 9
     assert len(model.calls) == 3
+
+
+def test_a_new_face_is_seen_at_once():
+    one, two = scene((10, 10), shape=(200, 320)), scene((10, 10), (250, 140), shape=(200, 320))
+    results = follow([one, one, one, two, two], detect_every=100)
+    assert ids(results) == [[0]] * 3 + [[0, 1]] * 2
+    np.testing.assert_allclose(results[3].points[1], SHAPE * 40 + (250, 140), atol=0.01)
+
+
+def test_constant_motion_is_searched_at_a_bounded_rate():
+    rng, model = np.random.default_rng(0), FakeModel()
+    frames = [np.maximum(scene((10, 10)), rng.integers(0, 2, (96, 160, 1), np.uint8) * 60) for _ in range(60)]
+    assert ids(follow(frames, model)) == [[0]] * 60
+    assert 15 < len(model.calls) <= 27
+
+
+def test_faces_keep_their_ids_through_jumps_that_cross():
+    shape = (150, 260)
+    results = follow([scene((10, 10, 1), (200, 100, 2), shape=shape), scene((140, 50, 1), (70, 60, 2), shape=shape)])
+    assert ids(results) == [[0, 1]] * 2
+    assert results[1].boxes[:, 0].round().tolist() == [140, 70]
+
+
+def test_one_of_two_alike_faces_goes_to_the_nearer_place():
+    assert ids(follow([scene((10, 10), (60, 10)), scene((10, 10), (115, 50))])) == [[0, 1]] * 2
+
+
+def test_max_faces_keeps_the_face_that_it_has():
+    results = follow([scene((100, 40))] + [scene((10, 10), (100, 40))] * 4, max_faces=1, detect_every=2)
+    assert ids(results) == [[0]] * 5
+    assert results[-1].boxes[0, 0].round() == 100
+
+
+def test_min_score_drops_faces():
+    assert ids(follow([scene((10, 10))] * 2, min_score=0.95)) == [[], []]
+
+
+@pytest.mark.parametrize("option", [{"min_score": 2}, {"max_faces": 0}, {"detect_every": 0}])
+def test_absurd_options_are_refused(option):
+    with pytest.raises(InputError, match=next(iter(option))):
+        FakeModel().tracker(**option)
 
 
 def test_a_face_keeps_its_id_over_a_short_absence_only():

@@ -1,48 +1,46 @@
-"""Following faces through a video, one frame at a time.
+"""Following faces through a video, one frame at a time."""
 
-Points are steadied without lag by splitting the work: optical flow, which is quiet, carries last
-frame's points along with the head, and the model, which is noisy, then only corrects them.
-"""
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-from dataclasses import dataclass, replace
-from typing import Any
-
-import cv2
 import numpy as np
 
 from gpuforest.core.errors import InputError
 from gpuforest.core.faces import Faces
+from gpuforest.core.selection import Selection
 from gpuforest.io.images import as_image
-from gpuforest.io.inputs import Predictor
+from gpuforest.io.inputs import DEFAULT_MIN_SIZE, Predictor
+from gpuforest.video.appearance import SAME_HEAD, Looks
+from gpuforest.video.changes import Changes, sampled
+from gpuforest.video.flow import Flow
+from gpuforest.video.steadying import Steady
+from gpuforest.video.tracks import SAME_PLACE, Track, array_from_json, array_to_json, best_pairs, overlaps, resumed
 
-_LOST_BELOW = 0.3
-_BETTER_BY = 0.15  # A detection replaces a live track's fit when it scores this much more.
-_SAME_FACE_OVERLAP = 0.3
-_MERGED_OVERLAP = 0.6
-_STEADY_GAIN = 0.15  # The share of a small correction that is taken in one frame.
-_REAL_MOVE = 0.03  # In face sizes. A correction this large is a blink or a word, and is taken whole.
-_FLOW_FACE_SIZE = 64
-_FLOW_POINTS = 24
+LOST_BELOW = 0.3
+BETTER_BY = (
+    0.15  # A detection replaces a live track's fit, or under `max_faces` the track, if it scores this much more.
+)
+MERGED_OVERLAP = 0.6
+SEARCHES_PER_INTERVAL = 3.4  # The most that is searched in `detect_every` frames while faces are followed, in frames.
+BLANKED = 0.8  # Of a followed face's box, so that a search of its surroundings does not fit it again.
 
 
-@dataclass(eq=False)
-class _Track:
-    id: int
-    points: np.ndarray
-    flow: "_Flow | None" = None
-    missed: int = 0
-    visibility: np.ndarray | None = None
+class _Fit(NamedTuple):
+    """One face, and its look."""
+
+    face: Faces
+    look: np.ndarray
 
 
 class Tracker:
-    """Gives each face in a video a lasting id and steady points. Use one tracker for each video.
+    """Gives each face in a video a lasting id and steady results. Use one tracker for each video.
 
     A pickled or deep-copied tracker goes on from the frame that it had reached.
 
-    detect_every: frames between searches for new faces. It also searches whenever a track is lost.
+    detect_every: frames between searches of the whole frame. What changes in between is searched sooner.
     patience: frames for which a lost face keeps its id.
     smooth: False gives each frame's own fit.
-    color, detector, min_size: as for `Model.predict`.
+    color, detector, min_size, min_score, max_faces, rolls: as for `Model.predict`.
     """
 
     def __init__(
@@ -53,14 +51,18 @@ class Tracker:
         patience: int = 30,
         smooth: bool = True,
         color: str = "rgb",
+        max_faces: int | None = None,
         **detection: Any,
     ) -> None:
         if detect_every < 1 or patience < 0:
             raise InputError(f"detect_every must be 1 or more and patience 0 or more; got {detect_every}, {patience}")
         self._model, self._color, self._detection = model, color, detection
         self._detect_every, self._patience, self._smooth = detect_every, patience, smooth
-        self._tracks: list[_Track] = []
+        self._selection = Selection(detection.get("min_score"), max_faces)
+        self._tracks: list[Track] = []
         self._tracks_made = self._frames_seen = 0
+        self._changes = Changes()
+        self._looks: Looks | None = None
 
     def update(self, frame: Any) -> Faces:
         """The faces in the next frame, in the order of their `track_ids`."""
@@ -69,156 +71,128 @@ class Tracker:
         fits = self._follow(image, live)
         due = self._frames_seen % self._detect_every == 0
         self._frames_seen += 1
+        self._changes.earn(SEARCHES_PER_INTERVAL / self._detect_every)
+        found: Faces | None
         if due or not fits or len(fits) < len(live):
-            found = self._model.predict([image], **self._detection)
-            self._take_detections(found, fits)
-            if not fits:
-                self._age(fits)
-                return replace(found, track_ids=np.zeros(0, np.int64))
-        self._age(fits)
+            found = self._search_frame(image, all_rolls=due or bool(live))
+        else:
+            found = self._search_changes(image, fits)
+        if found is not None and len(found):
+            self._take_detections(image, found, fits)
+        for track in self._tracks:
+            track.missed = 0 if track in fits else track.missed + 1
+        self._tracks = [track for track in self._tracks if track.missed <= self._patience]
+        if not fits:
+            assert found is not None
+            return replace(found, track_ids=np.zeros(0, np.int64))
         return Faces.concatenate([self._settle(image, track, fits[track]) for track in self._tracks if track in fits])
 
     def state(self) -> dict[str, Any]:
-        """What the tracker remembers, as JSON values: neither its model nor any pixels."""
-        tracks = [
-            [
-                track.id,
-                track.missed,
-                track.points.tolist(),
-                None if track.visibility is None else track.visibility.tolist(),
-            ]
-            for track in self._tracks
-        ]
-        return {"frames_seen": self._frames_seen, "tracks_made": self._tracks_made, "tracks": tracks}
+        """What the tracker remembers, as JSON values. That includes a coarse copy of the frame, but not the model."""
+        return {
+            "counts": [self._frames_seen, self._tracks_made],
+            "tracks": [track.to_json() for track in self._tracks],
+            "changes": [array_to_json(self._changes.searched), self._changes.credit],
+            "reference": array_to_json(self._looks.reference if self._looks else None),
+        }
 
     def restore(self, state: dict[str, Any], frame: Any) -> None:
         """Go on from a `state` that was taken just after `update(frame)`."""
-        image = as_image(frame, self._color)
-        self._frames_seen, self._tracks_made, self._tracks = state["frames_seen"], state["tracks_made"], []
-        for number, missed, points, visibility in state["tracks"]:
-            track = _Track(number, np.array(points, np.float32), missed=missed)
-            track.visibility = None if visibility is None else np.array(visibility, np.float32)
-            track.flow = None if missed else _Flow(image, track.points, track.visibility)
-            self._tracks.append(track)
+        image, (searched, credit) = as_image(frame, self._color), state["changes"]
+        self._frames_seen, self._tracks_made = state["counts"]
+        self._tracks = [Track.from_json(values) for values in state["tracks"]]
+        self._changes = Changes(array_from_json(searched), credit)
+        self._looks = Looks(array_from_json(state["reference"])) if state["reference"] else None
+        for track in self._tracks:
+            track.flow = None if track.missed else Flow(image, track.steady.points, track.steady.visibility)
 
-    def _follow(self, image: np.ndarray, live: list[_Track]) -> dict[_Track, Faces]:
-        """The new fit of each track that is still on a face of its own."""
+    def _look(self, image: np.ndarray, points: np.ndarray) -> np.ndarray:
+        self._looks = self._looks or Looks(points.copy())
+        return self._looks(image, points)
+
+    def _follow(self, image: np.ndarray, live: list[Track]) -> dict[Track, _Fit]:
+        """The new fit of each track that is still on a face of its own, and on the same one."""
         if not live:
             return {}
         for track in live:
             if track.flow is not None:
-                track.points = track.flow.carry(image)
-        refined = self._model.refine([image], [np.stack([track.points for track in live])])
-        overlaps = _overlaps(refined.points, refined.points)
-        kept: list[int] = []
-        for row in range(len(live)):
-            if refined.scores[row] >= _LOST_BELOW and not (overlaps[row, kept] > _MERGED_OVERLAP).any():
-                kept.append(row)
-        return {live[row]: refined[row] for row in kept}
+                track.steady = track.steady.carried(track.flow.motion(image))
+        refined = self._model.refine([image], [np.stack([track.steady.points for track in live])])
+        shared, least = overlaps(refined.points, refined.points), max(LOST_BELOW, self._selection.min_score or 0)
+        fits: dict[int, _Fit] = {}
+        for row, track in enumerate(live):
+            look = self._look(image, refined.points[row])
+            # A poor fit can spoil the first of these, and a flow that failed the second.
+            track.gone = bool(
+                look @ track.look < SAME_HEAD and self._look(image, track.steady.points) @ track.look < SAME_HEAD
+            )
+            if not track.gone and refined.scores[row] >= least and not (shared[row, list(fits)] > MERGED_OVERLAP).any():
+                fits[row] = _Fit(refined[row], look)
+        return {live[row]: fit for row, fit in fits.items()}
 
-    def _take_detections(self, found: Faces, fits: dict[_Track, Faces]) -> None:
-        """Pair detections with tracks, live ones first, and start a track for each one left over."""
-        free = set(range(len(found)))
+    def _detect(self, image: np.ndarray, all_rolls: bool) -> Faces:
+        """Other rolls cost thrice as much, so they are not tried on every frame that has no face."""
+        upright = not all_rolls and self._detection.get("rolls", "auto") == "auto"
+        options: dict[str, Any] = self._detection | {"rolls": "upright"} if upright else self._detection
+        return self._model.predict([image], **options)
+
+    def _sampled(self, image: np.ndarray) -> np.ndarray:
+        return sampled(image, self._detection.get("min_size", DEFAULT_MIN_SIZE))
+
+    def _search_frame(self, image: np.ndarray, all_rolls: bool) -> Faces:
+        found = self._detect(image, all_rolls)
+        self._changes.note_search(self._sampled(image))
+        return found
+
+    def _search_changes(self, image: np.ndarray, fits: dict[Track, _Fit]) -> Faces | None:
+        """A user's detector is not asked: it may be slow, or expect whole frames."""
+        if self._detection.get("detector") is not None or len(fits) == self._selection.max_faces:
+            return None
+        known = np.concatenate([fit.face.boxes for fit in fits.values()])
+        if (region := self._changes.region(self._sampled(image), image.shape, known)) is None:
+            return None
+        part, corner = image[region].copy(), np.array([region[1].start, region[0].start], np.float32)
+        inset = (known[:, 2:] - known[:, :2]) * (1 - BLANKED) / 2
+        blanks = np.hstack([known[:, :2] + inset - corner, known[:, 2:] - inset - corner])
+        for x0, y0, x1, y1 in np.maximum(blanks, 0).astype(int).tolist():
+            part[y0:y1, x0:x1] = 128
+        points = self._detect(part, all_rolls=False).points + corner
+        if len(points):
+            points = points[overlaps(points, known.reshape(-1, 2, 2)).max(axis=1) <= SAME_PLACE]
+        if not len(points):
+            return None
+        found = self._model.refine([image], [points])
+        return found[found.scores >= max(LOST_BELOW, self._selection.min_score or 0)]
+
+    def _take_detections(self, image: np.ndarray, found: Faces, fits: dict[Track, _Fit]) -> None:
+        """Pair detections with tracks, followed ones first, and start a track for each one left over."""
         followed, lost = list(fits), [track for track in self._tracks if track not in fits]
-        for tracks in (followed, lost):
-            if not tracks or not free:
-                continue
-            places = [fits[track].points[0] if track in fits else track.points for track in tracks]
-            overlaps = _overlaps(np.stack(places), found.points)
-            paired = set()
-            for index, row in sorted(
-                np.argwhere(overlaps > _SAME_FACE_OVERLAP).tolist(), key=lambda at: -overlaps[*at]
-            ):
-                track = tracks[index]
-                if row not in free or track in paired:
-                    continue
-                free.remove(row)
-                paired.add(track)
-                if track not in fits or found.scores[row] > fits[track].scores[0] + _BETTER_BY:
-                    fits[track], track.points = found[row], found.points[row]
-        for row in sorted(free):
-            self._tracks.append(_Track(self._tracks_made, found.points[row]))
-            self._tracks_made += 1
-            fits[self._tracks[-1]] = found[row]
-
-    def _age(self, fits: dict[_Track, Faces]) -> None:
-        for track in self._tracks:
-            track.missed = 0 if track in fits else track.missed + 1
-        self._tracks = [track for track in self._tracks if track.missed <= self._patience]
-
-    def _settle(self, image: np.ndarray, track: _Track, fit: Faces) -> Faces:
-        measured = fit.points[0]
-        points = _corrected(track.points, measured) if self._smooth else measured
-        visibility = fit.visibility
-        if visibility is not None:
-            visibility = visibility * ((points >= -0.5) & (points <= np.subtract(image.shape[1::-1], 0.5))).all(axis=1)
-        track.points, track.visibility = points.copy(), None if visibility is None else visibility[0].copy()
-        track.flow = _Flow(image, track.points, track.visibility)
-        boxes = fit.boxes + np.tile((points - measured).mean(axis=0), 2)
-        return replace(fit, points=points[None], boxes=boxes, visibility=visibility, track_ids=np.array([track.id]))
-
-
-class _Flow:
-    """A small grey copy of one face, from which to find how the head moved by the next frame."""
-
-    def __init__(self, image: np.ndarray, points: np.ndarray, visibility: np.ndarray | None) -> None:
-        size = _size(points)
-        self._points, self._shape = points, image.shape
-        self._step = max(1, int(size / _FLOW_FACE_SIZE))
-        limits = image.shape[1::-1]
-        self._corner = np.clip(points.min(axis=0) - size / 2, 0, limits).astype(int)
-        self._extent = (np.clip(points.max(axis=0) + size / 2, 0, limits).astype(int) - self._corner) // self._step
-        # A hand in front of the face has a motion of its own.
-        anchors = points if visibility is None else points[visibility >= 0.5]
-        anchors = anchors[:: max(1, len(anchors) // _FLOW_POINTS)]
-        self._anchors = self._to_patch(anchors).astype(np.float32)
-        self._before = self._patch(image) if len(anchors) >= 4 and self._extent.min() >= 16 else None
-
-    def carry(self, image: np.ndarray) -> np.ndarray:
-        """The points, moved with the head; or as they were, where its motion cannot be seen."""
-        if self._before is None or image.shape != self._shape:
-            return self._points
-        moved, status, _ = cv2.calcOpticalFlowPyrLK(
-            self._before,
-            self._patch(image),
-            self._anchors,
-            self._anchors.copy(),
-            winSize=(15, 15),
-            maxLevel=3,
+        new = {row: _Fit(found[row], self._look(image, found.points[row])) for row in range(len(found))}
+        if followed:
+            shared = overlaps(np.concatenate([fit.face.points for fit in fits.values()]), found.points)
+            for index, row in best_pairs(shared - SAME_PLACE):
+                track, fit = followed[index], new.pop(row)
+                if fit.face.scores[0] > fits[track].face.scores[0] + BETTER_BY:
+                    fits[track], track.steady = fit, Steady.of(fit.face)
+        if lost and (rows := list(new)):
+            for index, row in resumed(lost, found.points[rows], np.stack([fit.look for fit in new.values()])):
+                track = lost[index]
+                fits[track] = new.pop(rows[row])
+                track.steady, track.gone = Steady.of(fits[track].face), False
+        # Under `max_faces`, a face that has a track gives way only to a much surer one.
+        tracks, newcomers = list(fits), list(new.values())
+        scores = np.array(
+            [fit.face.scores[0] + BETTER_BY for fit in fits.values()] + [fit.face.scores[0] for fit in newcomers]
         )
-        seen = status.ravel() == 1
-        if seen.sum() < 4:
-            return self._points
-        motion, _ = cv2.estimateAffinePartial2D(self._anchors[seen], moved[seen], method=cv2.LMEDS)
-        if motion is None or not 0.7 < np.hypot(*motion[0, :2]) < 1.4:
-            return self._points
-        before = self._to_patch(self._points)
-        after = before @ motion[:, :2].T + motion[:, 2]
-        return (self._points + (after - before) * self._step).astype(np.float32)
+        kept = self._selection.rows(np.zeros(len(scores), np.int64), scores).tolist()
+        for index in set(range(len(tracks))) - set(kept):
+            del fits[tracks[index]]
+        for fit in (newcomers[index - len(tracks)] for index in kept if index >= len(tracks)):
+            self._tracks.append(Track(self._tracks_made, Steady.of(fit.face), fit.look))
+            self._tracks_made += 1
+            fits[self._tracks[-1]] = fit
 
-    def _to_patch(self, points: np.ndarray) -> np.ndarray:
-        return (points - self._corner + 0.5) / self._step - 0.5
-
-    def _patch(self, image: np.ndarray) -> np.ndarray:
-        (x0, y0), (x1, y1) = self._corner, self._corner + self._extent * self._step
-        grey = cv2.cvtColor(image[y0:y1, x0:x1], cv2.COLOR_RGB2GRAY)
-        return cv2.resize(grey, self._extent.tolist(), interpolation=cv2.INTER_AREA)
-
-
-def _corrected(expected: np.ndarray, measured: np.ndarray) -> np.ndarray:
-    """`expected` drawn toward `measured`: a little where they differ by noise, fully where by more."""
-    gaps = measured - expected
-    surprise = np.square(gaps).sum(axis=1, keepdims=True) / (_REAL_MOVE * _size(measured)) ** 2
-    return (expected + np.minimum(_STEADY_GAIN + surprise, 1) * gaps).astype(np.float32)
-
-
-def _size(points: np.ndarray) -> float:
-    return max(float(np.ptp(points, axis=0).max()), 1.0)
-
-
-def _overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """(A, B) intersection over union of the bounds of (A, L, 2) and (B, L, 2) points."""
-    low, high = first.min(axis=1)[:, None], first.max(axis=1)[:, None]
-    other_low, other_high = second.min(axis=1), second.max(axis=1)
-    shared = np.maximum(np.minimum(high, other_high) - np.maximum(low, other_low), 0).prod(axis=2)
-    return shared / np.maximum((high - low).prod(axis=2) + (other_high - other_low).prod(axis=1) - shared, 1e-6)
+    def _settle(self, image: np.ndarray, track: Track, fit: _Fit) -> Faces:
+        track.steady = track.steady.corrected(fit.face) if self._smooth else Steady.of(fit.face)
+        track.look, track.flow = fit.look, Flow(image, track.steady.points, track.steady.visibility)
+        return replace(track.steady.shown(fit.face), track_ids=np.array([track.id]))

@@ -1,0 +1,61 @@
+"""Where a video has changed since it was last searched: only there can a new face be."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+SAMPLES_PER_FACE, MOST_SAMPLES = 4, 240  # Across the smallest face, and along the frame's longer side.
+LEAST_CHANGE, CONTRAST_SHARE = 8, 0.3  # A sample has changed by this many levels, or this share of the deviation.
+CHANGED_SHARE = 0.3  # Of the samples in a square of the smallest face's size.
+MARGIN = 1.5  # In smallest faces.
+LEAST_COST, MOST_CREDIT = 0.15, 2.0  # In searches of a whole frame.
+
+
+@dataclass
+class Changes:
+    """searched: samples of the frame, each as it was when it was last searched. credit: the searches saved up."""
+
+    searched: np.ndarray | None = None
+    credit: float = MOST_CREDIT
+
+    def note_search(self, samples: np.ndarray) -> None:
+        self.searched, self.credit = samples, max(self.credit - 1, 0)
+
+    def earn(self, searches: float) -> None:
+        self.credit = min(self.credit + searches, MOST_CREDIT)
+
+    def region(self, samples: np.ndarray, shape: tuple[int, ...], known: np.ndarray) -> tuple[slice, slice] | None:
+        """The rows and columns of a frame of this shape to search now, if there are any and the credit allows.
+
+        known: (F, 4) boxes of the faces that are being followed.
+        """
+        if self.searched is None or self.searched.shape != samples.shape:
+            self.note_search(samples)
+            return slice(0, shape[0]), slice(0, shape[1])
+        steps = np.divide(shape[1::-1], samples.shape[::-1])
+        least = max(LEAST_CHANGE, CONTRAST_SHARE * cv2.meanStdDev(samples)[1].item())
+        changed = (cv2.absdiff(samples, self.searched) > least) * np.uint8(255)
+        for x0, y0, x1, y1 in np.maximum(known / np.tile(steps, 2) + [0, 0, 1, 1], 0).astype(int).tolist():
+            changed[y0:y1, x0:x1] = 0
+        dense = cv2.blur(changed, (SAMPLES_PER_FACE, SAMPLES_PER_FACE)) > CHANGED_SHARE * 255
+        x, y, width, height = cv2.boundingRect(dense.view(np.uint8))
+        if not width:
+            return None
+        # A part of a face may be as bright as what it came in front of.
+        margin = round(MARGIN * SAMPLES_PER_FACE + 0.15 * max(width, height))
+        x0, y0, x1, y1 = max(x - margin, 0), max(y - margin, 0), x + width + margin, y + height + margin
+        cost = max(samples[y0:y1, x0:x1].size / samples.size, LEAST_COST)
+        if cost > self.credit:
+            return None
+        self.credit -= cost
+        self.searched[y0:y1, x0:x1] = samples[y0:y1, x0:x1]
+        return slice(int(y0 * steps[1]), int(y1 * steps[1]) + 1), slice(int(x0 * steps[0]), int(x1 * steps[0]) + 1)
+
+
+def sampled(image: np.ndarray, min_size: float) -> np.ndarray:
+    """Means of four green values each. It reads few of the pixels, and so costs little at any size."""
+    step = math.ceil(max(min(min_size, 64) / SAMPLES_PER_FACE, max(image.shape[:2]) / MOST_SAMPLES) / 2)
+    green = image[::step, ::step, 1].copy()
+    return cv2.resize(green, [(side + 1) // 2 for side in green.shape[::-1]], interpolation=cv2.INTER_AREA)
