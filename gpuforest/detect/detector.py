@@ -7,12 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from gpuforest.backend import Backend
+from gpuforest.backend import Backend, Views
+from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
+from gpuforest.core.geometry import rounded_product
 from gpuforest.core.threads import runs_of
 from gpuforest.detect.candidates import Candidates
 from gpuforest.detect.cascade import TURNED, UPRIGHT, Cascade
-from gpuforest.detect.pyramid import Pyramid, whole_windows
+from gpuforest.detect.pyramid import LEVELS_PER_OCTAVE, Pyramid, whole_windows
 from gpuforest.detect.verifiers import CONFIRM, SCREEN, Verifier
 from gpuforest.io.inputs import Images
 from gpuforest.io.model_files import read_model_file
@@ -24,6 +26,8 @@ SIZE_TOLERANCE = 0.75  # Of `min_size`: a face of just that size may be measured
 # All in log-odds, chosen on held-out photos.
 SCREEN_THRESHOLD, SECOND_LOOK, FACE_THRESHOLD = -0.6, -1.0, -0.4
 CROWD, SCREEN_THRESHOLD_IN_CROWDS = 2, -1.75  # With so many plain faces, hidden ones are worth more time.
+BETWEEN_LEVELS = 2 ** (-0.5 / LEVELS_PER_OCTAVE)
+OVERTURNED_BY = 2.0  # How much more a box must look like a face when it is turned over.
 SURE = 3.0  # An upright face this sure ends the search, and a turned one shows that its photo is turned.
 CERTAIN = 5.0  # It needs no second look.
 COMPANY = 0.9  # A photo with one face is likely to have more.
@@ -44,6 +48,8 @@ class Detector:
     def __init__(self, backend: Backend, arrays: Mapping[str, np.ndarray]) -> None:
         self.backend, self.cascade = backend, Cascade(backend, arrays)
         self.screen, self.confirm = (Verifier(backend, architecture, arrays) for architecture in (SCREEN, CONFIRM))
+        upright = SCREEN.crop.matrix().astype(np.complex128)
+        self._both_ways = backend.upload(np.hstack([upright, upright * [[-1], [1]]]))
 
     def __call__(self, images: Images, min_size: float, rolls: str = "auto") -> Candidates:
         """The faces, by image and then from the surest down."""
@@ -79,10 +85,20 @@ class Detector:
         found = found.distinct(SAME_FACE, by_roll=True)
         return found.distinct(BESIDE, sure=SURE_BESIDE, by_roll=True)
 
+    def overturned(self, views: Views, similarities: Array) -> Array:
+        """(F,) bool: which given boxes hold an upside-down face. All is on the device, which is not waited for."""
+        xp, both = self.backend.xp, rounded_product(similarities, self._both_ways).reshape(-1, 2)
+        twice = Views(xp.concatenate([views.table] * 2, axis=1).reshape(len(both), -1), views.owner)
+        upright, turned = self.screen.outputs(twice, both)[:, 0].reshape(-1, 2).T
+        return turned > xp.maximum(upright + OVERTURNED_BY, 0)
+
     def _search(self, pyramid: Pyramid, images: Sequence[int], min_size: float, turns: range) -> Candidates:
         screened = self.screen(pyramid, self.cascade(pyramid, dict.fromkeys(images, min_size), turns))
         plain = screened[screened.scores > SURE].distinct(BESIDE)
         crowded = np.bincount(plain.image_index, minlength=len(pyramid)) >= CROWD
+        if crowded.any():
+            between = dict.fromkeys(np.flatnonzero(crowded).tolist(), min_size * BETWEEN_LEVELS)
+            screened = Candidates.join([screened, self.screen(pyramid, self.cascade(pyramid, between, turns))])
         least = np.where(crowded, SCREEN_THRESHOLD_IN_CROWDS, SCREEN_THRESHOLD)[screened.image_index]
         screened = screened[screened.scores > least].distinct(*SAME_GUESS, by_roll=True)
         first = self.confirm(pyramid, screened)
