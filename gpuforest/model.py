@@ -147,9 +147,8 @@ class Model:
 
     def _fit_found(self, images: Images, found: Candidates, selection: Selection) -> Faces:
         similarities = rounded_product(found.similarities, self._from_detection)
-        faces = self._fit(
-            images, *map(images.hold, (found.image_index, similarities, similarity_boxes(found.similarities)))
-        )
+        boxes = similarity_boxes(found.similarities)
+        faces = self._fit(images, images.hold(found.image_index), images.hold(similarities), images.hold(boxes))
         scores = to_host(faces.scores)
         real = confirmed(found, scores)
         rows = real[selection.rows(found.image_index[real], scores[real])]

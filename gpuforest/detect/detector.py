@@ -25,7 +25,8 @@ ROLLS = ("auto", "all", "upright")
 SIZE_TOLERANCE = 0.75  # Of `min_size`: a face of just that size may be measured as smaller.
 # All in log-odds, chosen on held-out photos.
 SCREEN_THRESHOLD, SECOND_LOOK, FACE_THRESHOLD = -0.6, -1.0, -0.4
-CROWD, SCREEN_THRESHOLD_IN_CROWDS = 2, -1.75  # With so many plain faces, hidden ones are worth more time.
+CROWD = 4  # With so many plain faces, and as many to a megapixel, hidden ones are worth more time.
+SCREEN_THRESHOLD_IN_CROWDS = -1.75
 BETWEEN_LEVELS = 2 ** (-0.5 / LEVELS_PER_OCTAVE)
 OVERTURNED_BY = 2.0  # How much more a box must look like a face when it is turned over.
 SURE = 3.0  # An upright face this sure ends the search, and a turned one shows that its photo is turned.
@@ -95,7 +96,8 @@ class Detector:
     def _search(self, pyramid: Pyramid, images: Sequence[int], min_size: float, turns: range) -> Candidates:
         screened = self.screen(pyramid, self.cascade(pyramid, dict.fromkeys(images, min_size), turns))
         plain = screened[screened.scores > SURE].distinct(BESIDE)
-        crowded = np.bincount(plain.image_index, minlength=len(pyramid)) >= CROWD
+        areas = np.prod(pyramid.sizes, axis=1)
+        crowded = np.bincount(plain.image_index, minlength=len(pyramid)) >= CROWD * np.maximum(areas / 1e6, 1)
         if crowded.any():
             between = dict.fromkeys(np.flatnonzero(crowded).tolist(), min_size * BETWEEN_LEVELS)
             screened = Candidates.join([screened, self.screen(pyramid, self.cascade(pyramid, between, turns))])
@@ -108,7 +110,7 @@ class Detector:
         if not (certain := first.scores > CERTAIN).all():
             second = self.confirm(pyramid, first[~certain], mirrored=True)
             found = Candidates.join([first[certain], second.scored((first.scores[~certain] + second.scores) / 2)])
-        sizes = np.abs(found.similarities[:, 0]) / np.sqrt(np.prod(pyramid.sizes, axis=1))[found.image_index]
+        sizes = np.abs(found.similarities[:, 0]) / np.sqrt(areas[found.image_index])
         return found.scored(
             found.scores + SIZE_WEIGHT * np.log(sizes.clip(*SIZE_LIMITS) / USUAL_SIZE).astype(np.float32)
         )

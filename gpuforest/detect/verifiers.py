@@ -15,7 +15,7 @@ from gpuforest.nets.layers import HALVE, SAME
 
 MOVE_UNIT = 0.1  # An output of 1, in face units.
 LONGEST_MOVE = 0.9
-PIXEL_BYTES = 160
+PIXEL_BYTES = 80
 OUTPUTS = 5  # The log-odds of a face, and the x, y of the changes to a similarity's step and origin.
 VALID = Window(3)
 
