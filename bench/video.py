@@ -134,7 +134,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to try the script")
     arguments = parser.parse_args()
     model = gpuforest.load(arguments.model, arguments.device)
-    samples = read_dataset(arguments.data / "300w/common.json").samples[::28]
+    samples = read_dataset(arguments.data / "300w/common.json").samples[::70]
     print_steadiness(model, samples[:2] if arguments.quick else samples, 50)
     print_clips(model, sorted((arguments.data / "video").glob("*.mkv")))
 

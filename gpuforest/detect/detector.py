@@ -25,9 +25,9 @@ ROLLS = ("auto", "all", "upright")
 SIZE_TOLERANCE = 0.75  # Of `min_size`: a face of just that size may be measured as smaller.
 # All in log-odds, chosen on held-out photos.
 SCREEN_THRESHOLD, SECOND_LOOK, FACE_THRESHOLD = -0.6, -1.0, -0.4
-CROWD = 4  # With so many plain faces, and as many to a megapixel, hidden ones are worth more time.
+CROWD = 2  # With so many plain faces, hidden ones of about their size are worth more time.
+CROWD_SIZES = 0.9  # Down to this share of the largest, over their number.
 SCREEN_THRESHOLD_IN_CROWDS = -1.75
-BETWEEN_LEVELS = 2 ** (-0.5 / LEVELS_PER_OCTAVE)
 OVERTURNED_BY = 2.0  # How much more a box must look like a face when it is turned over.
 SURE = 3.0  # An upright face this sure ends the search, and a turned one shows that its photo is turned.
 CERTAIN = 5.0  # It needs no second look.
@@ -93,16 +93,25 @@ class Detector:
         upright, turned = self.screen.outputs(twice, both)[:, 0].reshape(-1, 2).T
         return turned > xp.maximum(upright + OVERTURNED_BY, 0)
 
+    def _screened(self, pyramid: Pyramid, images: Sequence[int], min_size: float, turns: range) -> Candidates:
+        """A crowd is scanned again between the levels, and more of its candidates go on."""
+        found = self.screen(pyramid, self.cascade(pyramid, dict.fromkeys(images, min_size), turns))
+        plain = found[found.scores > SURE].distinct(BESIDE)
+        counts = np.bincount(plain.image_index, minlength=len(pyramid))
+        if counts.max() < CROWD:
+            return found[found.scores > SCREEN_THRESHOLD]
+        largest = np.zeros(len(pyramid))
+        np.maximum.at(largest, plain.image_index, np.abs(plain.similarities[:, 0]))
+        wanted = np.maximum(CROWD_SIZES * largest / np.maximum(counts, 1) / min_size, 1)
+        levels = np.floor(LEVELS_PER_OCTAVE * np.log2(wanted)) - 0.5
+        smallest = np.where(counts >= CROWD, min_size * 2 ** (levels / LEVELS_PER_OCTAVE), np.inf)
+        crowds = {image: size for image, size in enumerate(smallest.tolist()) if size < np.inf}
+        found = Candidates.join([found, self.screen(pyramid, self.cascade(pyramid, crowds, turns))])
+        in_crowd = np.abs(found.similarities[:, 0]) > SIZE_TOLERANCE * smallest[found.image_index]
+        return found[found.scores > np.where(in_crowd, SCREEN_THRESHOLD_IN_CROWDS, SCREEN_THRESHOLD)]
+
     def _search(self, pyramid: Pyramid, images: Sequence[int], min_size: float, turns: range) -> Candidates:
-        screened = self.screen(pyramid, self.cascade(pyramid, dict.fromkeys(images, min_size), turns))
-        plain = screened[screened.scores > SURE].distinct(BESIDE)
-        areas = np.prod(pyramid.sizes, axis=1)
-        crowded = np.bincount(plain.image_index, minlength=len(pyramid)) >= CROWD * np.maximum(areas / 1e6, 1)
-        if crowded.any():
-            between = dict.fromkeys(np.flatnonzero(crowded).tolist(), min_size * BETWEEN_LEVELS)
-            screened = Candidates.join([screened, self.screen(pyramid, self.cascade(pyramid, between, turns))])
-        least = np.where(crowded, SCREEN_THRESHOLD_IN_CROWDS, SCREEN_THRESHOLD)[screened.image_index]
-        screened = screened[screened.scores > least].distinct(*SAME_GUESS, by_roll=True)
+        screened = self._screened(pyramid, images, min_size, turns).distinct(*SAME_GUESS, by_roll=True)
         first = self.confirm(pyramid, screened)
         first = first.scored(SCREEN_SHARE * screened.scores + (1 - SCREEN_SHARE) * first.scores)
         first = first[first.scores > SECOND_LOOK].distinct(*SAME_GUESS, by_roll=True)
@@ -110,7 +119,7 @@ class Detector:
         if not (certain := first.scores > CERTAIN).all():
             second = self.confirm(pyramid, first[~certain], mirrored=True)
             found = Candidates.join([first[certain], second.scored((first.scores[~certain] + second.scores) / 2)])
-        sizes = np.abs(found.similarities[:, 0]) / np.sqrt(areas[found.image_index])
+        sizes = np.abs(found.similarities[:, 0]) / np.sqrt(np.prod(pyramid.sizes, axis=1))[found.image_index]
         return found.scored(
             found.scores + SIZE_WEIGHT * np.log(sizes.clip(*SIZE_LIMITS) / USUAL_SIZE).astype(np.float32)
         )
