@@ -20,7 +20,7 @@ PRETRAINED = Path(__file__).parents[1] / "pretrained"
 BUNDLED = {
     "points": ("align",),
     "fast": ("align", "forest", "fast"),
-    "accurate": ("align", "glomface", "forest", "accurate"),
+    "accurate": ("accurate",),
 }
 
 

@@ -31,12 +31,11 @@ PARTS = {
     "forest": (("forest",), ("align",)),
     "fast": (("context", "visibility"), ("align", "forest")),
 }
-BUNDLED = BUNDLED | {"accurate": ("accurate",)}
 # The bundled models see more faces, for longer, than the presets give a user's.
 LONG_RUN = (
     "data.validation=0.03",
-    *("locate.batch=256", "locate.epochs=1000", "locate.max_steps=3000"),
-    *("glomface.batch=128", "glomface.rate=0.004", "glomface.epochs=1000", "glomface.max_steps=30000"),
+    *("locate.epochs=1000", "locate.max_steps=6000"),
+    *("glomface.batch=48", "glomface.epochs=1000", "glomface.max_steps=26000"),
 )
 TEACHER = (
     *("size=160", "face_size=100", "trunk=[32,96,160,256]", "width=96", "memory=256", "part_widths=[128,128,128,96]"),

@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -7,8 +8,8 @@ import pytest
 from gpuforest.backend import get_backend
 from gpuforest.core.errors import InputError
 from gpuforest.model import Model
-from gpuforest.stages.files import read_stages
-from gpuforest.training.bundle import BUNDLED, Recipe, retrain
+from gpuforest.stages.files import BUNDLED, read_stages
+from gpuforest.training.bundle import Recipe, retrain
 from gpuforest.training.bundle_data import SOURCES
 from tests.drawn_faces import drawn_batch, write_faces
 from tests.small_models import SMALL, SMALL_GLOMFACE
@@ -33,7 +34,7 @@ def retrained(request, tmp_path_factory):
     config = transformers.Dinov2Config(hidden_size=16, num_hidden_layers=2, num_attention_heads=2, image_size=70)
     transformers.Dinov2Model(config).save_pretrained(folder / "backbone")
     teacher = [word.replace("glomface.", "teacher.") for word in SMALL_GLOMFACE]
-    overrides = [*SMALL["fast"][1:], *SMALL["accurate"][1:], *teacher]
+    overrides = ["data.validation=0.2", *SMALL["fast"][1:], *SMALL["accurate"][1:], *teacher]
     recipe = Recipe(folder, folder / "out", request.param, overrides, folder / "labels.npz", str(folder / "backbone"))
     retrain(recipe, list(BUNDLED))
     return recipe
@@ -56,3 +57,12 @@ def test_kept_labels_need_no_teacher_and_fit_only_their_own_data(retrained, tmp_
     write_sources(tmp_path / "other", seed=100)
     with pytest.raises(InputError, match="made for other data"):
         retrain(replace(again, data=tmp_path / "other"), ["points"])
+
+
+def test_a_finished_model_can_be_the_teacher(retrained, tmp_path, caplog):
+    caplog.set_level("INFO", "gpuforest")
+    teacher = str(retrained.output / "accurate.npz")
+    retrain(replace(retrained, output=tmp_path, labels=None, backbone="no such folder", teacher=teacher), ["points"])
+    errors = [float(error) for error in re.findall(r"the teacher errs by ([\d.]+)%", caplog.text)]
+    assert errors
+    assert max(errors) < 6  # The boxes' mean shape is 4 pixels off, on faces of about 65.
