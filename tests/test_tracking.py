@@ -26,8 +26,8 @@ def test_faces_keep_their_ids_when_the_detector_s_order_changes():
 
 def test_a_still_scene_is_searched_at_intervals_only():
     model = FakeModel()
-    assert ids(follow([scene((10, 10))] * 9, model, detect_every=4)) == [[0]] * 9
-    assert len(model.calls) == 3
+    assert ids(follow([scene((10, 10))] * 13, model, detect_every=4)) == [[0]] * 13
+    assert len(model.calls) == 2
 
 
 def test_a_new_face_is_seen_at_once():
@@ -37,11 +37,18 @@ def test_a_new_face_is_seen_at_once():
     np.testing.assert_allclose(results[3].points[1], SHAPE * 40 + (250, 140), atol=0.01)
 
 
+def test_a_new_face_is_seen_at_once_while_something_else_keeps_moving():
+    frames = [scene((10, 10), *[(250, 140)] * (step > 24), shape=(200, 320)) for step in range(26)]
+    for step, frame in enumerate(frames):
+        frame[100:, :100, 1] = 100 * (step % 2)
+    assert ids(follow(frames))[24:] == [[0], [0, 1]]
+
+
 def test_constant_motion_is_searched_at_a_bounded_rate():
     rng, model = np.random.default_rng(0), FakeModel()
     frames = [np.maximum(scene((10, 10)), rng.integers(0, 2, (96, 160, 1), np.uint8) * 60) for _ in range(60)]
     assert ids(follow(frames, model)) == [[0]] * 60
-    assert 15 < len(model.calls) <= 27
+    assert 6 <= len(model.calls) <= 9
 
 
 def test_faces_keep_their_ids_through_jumps_that_cross():

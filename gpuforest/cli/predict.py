@@ -71,7 +71,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=_positive,
         default=10,
         metavar="N",
-        help="frames between searches of the whole frame (default: 10)",
+        help="frames between searches for new faces (default: 10)",
     )
     add("--no-smoothing", action="store_true", help="give each frame's own fit")
 

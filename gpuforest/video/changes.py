@@ -10,28 +10,38 @@ SAMPLES_PER_FACE, MOST_SAMPLES = 4, 240  # Across the smallest face, and along t
 LEAST_CHANGE, CONTRAST_SHARE = 8, 0.3  # A sample has changed by this many levels, or this share of the deviation.
 CHANGED_SHARE = 0.3  # Of the samples in a square of the smallest face's size.
 MARGIN = 1.5  # In smallest faces.
-LEAST_COST, MOST_CREDIT = 0.15, 2.0  # In searches of a whole frame.
+QUIET_FRAMES = 30  # Where something moved more lately, as hands do, a change is no surprise.
+LEAST_COST, MOST_CREDIT = 0.4, 2.0  # In searches of a whole frame.
 
 
 @dataclass
 class Changes:
-    """searched: samples of the frame, each as it was when it was last searched. credit: the searches saved up."""
+    """searched: samples of the frame, each as it was when it was last searched. credit: the searches saved up.
+
+    busy: for each sample, the frames that it must yet stay unchanged to count as quiet.
+    """
 
     searched: np.ndarray | None = None
+    busy: np.ndarray | None = None
     credit: float = MOST_CREDIT
 
     def note_search(self, samples: np.ndarray) -> None:
-        self.searched, self.credit = samples, max(self.credit - 1, 0)
+        self.searched = samples
+        if self.busy is None or self.busy.shape != samples.shape:
+            self.busy = np.zeros_like(samples)
 
     def earn(self, searches: float) -> None:
         self.credit = min(self.credit + searches, MOST_CREDIT)
 
-    def region(self, samples: np.ndarray, shape: tuple[int, ...], known: np.ndarray) -> tuple[slice, slice] | None:
-        """The rows and columns of a frame of this shape to search now, if there are any and the credit allows.
+    def region(
+        self, samples: np.ndarray, shape: tuple[int, ...], known: np.ndarray, due: bool
+    ) -> tuple[slice, slice] | None:
+        """The rows and columns of a frame of this shape to search now, if any have changed.
 
         known: (F, 4) boxes of the faces that are being followed.
+        Unless a search is `due`, it takes a change in a quiet place, and credit.
         """
-        if self.searched is None or self.searched.shape != samples.shape:
+        if self.searched is None or self.busy is None or self.searched.shape != samples.shape:
             self.note_search(samples)
             return slice(0, shape[0]), slice(0, shape[1])
         steps = np.divide(shape[1::-1], samples.shape[::-1])
@@ -40,16 +50,18 @@ class Changes:
         for x0, y0, x1, y1 in np.maximum(known / np.tile(steps, 2) + [0, 0, 1, 1], 0).astype(int).tolist():
             changed[y0:y1, x0:x1] = 0
         dense = cv2.blur(changed, (SAMPLES_PER_FACE, SAMPLES_PER_FACE)) > CHANGED_SHARE * 255
+        surprise = np.count_nonzero(dense & (self.busy == 0)) >= SAMPLES_PER_FACE**2
+        self.busy = np.where(dense, np.uint8(QUIET_FRAMES), np.maximum(self.busy, 1) - 1)
         x, y, width, height = cv2.boundingRect(dense.view(np.uint8))
-        if not width:
+        if not width or not (due or surprise):
             return None
         # A part of a face may be as bright as what it came in front of.
         margin = round(MARGIN * SAMPLES_PER_FACE + 0.15 * max(width, height))
         x0, y0, x1, y1 = max(x - margin, 0), max(y - margin, 0), x + width + margin, y + height + margin
         cost = max(samples[y0:y1, x0:x1].size / samples.size, LEAST_COST)
-        if cost > self.credit:
+        if not due and cost > self.credit:
             return None
-        self.credit -= cost
+        self.credit -= 0 if due else cost
         self.searched[y0:y1, x0:x1] = samples[y0:y1, x0:x1]
         return slice(int(y0 * steps[1]), int(y1 * steps[1]) + 1), slice(int(x0 * steps[0]), int(x1 * steps[0]) + 1)
 

@@ -21,7 +21,8 @@ BETTER_BY = (
     0.15  # A detection replaces a live track's fit, or under `max_faces` the track, if it scores this much more.
 )
 MERGED_OVERLAP = 0.6
-SEARCHES_PER_INTERVAL = 3.4  # The most that is searched in `detect_every` frames while faces are followed, in frames.
+SEARCHES_PER_INTERVAL = 0.4  # The credit, in whole frames, for searches that are not due.
+WHOLE_EVERY = 3  # One due search in so many takes the whole frame, for a face that was missed and keeps still.
 BLANKED = 0.8  # Of a followed face's box, so that a search of its surroundings does not fit it again.
 
 
@@ -37,7 +38,7 @@ class Tracker:
 
     A pickled or deep-copied tracker goes on from the frame that it had reached.
 
-    detect_every: frames between searches of the whole frame. What changes in between is searched sooner.
+    detect_every: frames between searches for new faces. A change where all was quiet is searched at once.
     patience: frames for which a lost face keeps its id.
     smooth: False gives each frame's own fit.
     color, detector, min_size, min_score, max_faces, rolls: as for `Model.predict`.
@@ -70,13 +71,16 @@ class Tracker:
         live = [track for track in self._tracks if not track.missed]
         fits = self._follow(image, live)
         due = self._frames_seen % self._detect_every == 0
+        # A user's detector is given nothing but whole frames, which it may expect.
+        own_detector = self._detection.get("detector") is not None
+        whole = due and (own_detector or self._frames_seen % (WHOLE_EVERY * self._detect_every) == 0)
         self._frames_seen += 1
         self._changes.earn(SEARCHES_PER_INTERVAL / self._detect_every)
         found: Faces | None
-        if due or not fits or len(fits) < len(live):
+        if whole or not fits or len(fits) < len(live):
             found = self._search_frame(image, all_rolls=due or bool(live))
         else:
-            found = self._search_changes(image, fits)
+            found = None if own_detector else self._search_changes(image, fits, due)
         if found is not None and len(found):
             self._take_detections(image, found, fits)
         for track in self._tracks:
@@ -92,16 +96,16 @@ class Tracker:
         return {
             "counts": [self._frames_seen, self._tracks_made],
             "tracks": [track.to_json() for track in self._tracks],
-            "changes": [array_to_json(self._changes.searched), self._changes.credit],
+            "changes": [array_to_json(self._changes.searched), array_to_json(self._changes.busy), self._changes.credit],
             "reference": array_to_json(self._looks.reference if self._looks else None),
         }
 
     def restore(self, state: dict[str, Any], frame: Any) -> None:
         """Go on from a `state` that was taken just after `update(frame)`."""
-        image, (searched, credit) = as_image(frame, self._color), state["changes"]
+        image, (searched, busy, credit) = as_image(frame, self._color), state["changes"]
         self._frames_seen, self._tracks_made = state["counts"]
         self._tracks = [Track.from_json(values) for values in state["tracks"]]
-        self._changes = Changes(array_from_json(searched), credit)
+        self._changes = Changes(array_from_json(searched), array_from_json(busy), credit)
         self._looks = Looks(array_from_json(state["reference"])) if state["reference"] else None
         for track in self._tracks:
             track.flow = None if track.missed else Flow(image, track.steady.points, track.steady.visibility)
@@ -144,12 +148,11 @@ class Tracker:
         self._changes.note_search(self._sampled(image))
         return found
 
-    def _search_changes(self, image: np.ndarray, fits: dict[Track, _Fit]) -> Faces | None:
-        """A user's detector is not asked: it may be slow, or expect whole frames."""
-        if self._detection.get("detector") is not None or len(fits) == self._selection.max_faces:
+    def _search_changes(self, image: np.ndarray, fits: dict[Track, _Fit], due: bool) -> Faces | None:
+        if len(fits) == self._selection.max_faces:
             return None
         known = np.concatenate([fit.face.boxes for fit in fits.values()])
-        if (region := self._changes.region(self._sampled(image), image.shape, known)) is None:
+        if (region := self._changes.region(self._sampled(image), image.shape, known, due)) is None:
             return None
         part, corner = image[region].copy(), np.array([region[1].start, region[0].start], np.float32)
         inset = (known[:, 2:] - known[:, :2]) * (1 - BLANKED) / 2
