@@ -58,7 +58,7 @@ def test_the_wheel_holds_the_settings_the_kernels_and_the_models(tmp_path):
     assert {f"gpuforest/{path.relative_to(ROOT)}" for path in (ROOT / "conf").rglob("*.yaml")} <= names
 
 
-@pytest.mark.parametrize(("name", "error", "recall", "iou"), [("fast", 5.4, 45, 81), ("accurate", 4.55, 57, 83)])
+@pytest.mark.parametrize(("name", "error", "recall", "iou"), [("fast", 4.67, 63, 84.8), ("accurate", 4.06, 82.5, 88.1)])
 def test_accuracy_on_cofw(shared_data, name, error, recall, iou):
     model = gpuforest.load(name)
     figures = evaluate(model, read_dataset(shared_data / "cofw/test68.json")).figures

@@ -48,7 +48,8 @@ def test_sums_are_made_in_shared_memory_first(kernel):
 
 
 def test_floats_are_rounded_as_on_the_cpu():
-    ptx = "".join(instructions(make.__name__) for make in MAKERS)
+    names = tuple(make.__name__ for make in MAKERS)  # A step may take several kernels, whose names begin with its own.
+    ptx = "".join(instructions(kernel) for kernel in parse_signatures(joined_source()) if kernel.startswith(names))
     assert "sqrt.rn" in ptx
     assert not any(word in ptx for word in ("fma.", ".approx", "div.full"))
 

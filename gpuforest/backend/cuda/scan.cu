@@ -92,6 +92,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) scan_peaks(
     const Square square = square_of(block_number(first_block), starts, shapes, tiles);
     const int width = square.width;
     for_each_in(square, 1, [&](int row, int column) {
+#pragma unroll 1
         for (int cascade = 0; cascade < cascades; ++cascade) {
             const short* at = scores + cascade * cells + square.first_cell + row * width + column;
             const int own = at[0];
