@@ -113,7 +113,7 @@ class Model:
             if detector is not None:
                 given = [detector(to_host(group[index])) for index in range(len(group))]
             image_index, rows = inputs.face_rows(group, given, (4,), checked_boxes, names)
-            faces = self._fit(group, image_index, box_similarities(rows, group.xp), rows, roll_known=False)
+            faces = self._fit(group, image_index, box_similarities(rows, group.xp), rows)
             if selection == Selection():
                 return faces
             return faces[group.hold(selection.rows(to_host(image_index), to_host(faces.scores)))]
@@ -147,8 +147,9 @@ class Model:
 
     def _fit_found(self, images: Images, found: Candidates, selection: Selection) -> Faces:
         similarities = rounded_product(found.similarities, self._from_detection)
-        boxes = similarity_boxes(found.similarities)
-        faces = self._fit(images, images.hold(found.image_index), images.hold(similarities), images.hold(boxes))
+        faces = self._fit(
+            images, *map(images.hold, (found.image_index, similarities, similarity_boxes(found.similarities)))
+        )
         scores = to_host(faces.scores)
         real = confirmed(found, scores)
         rows = real[selection.rows(found.image_index[real], scores[real])]
@@ -177,24 +178,17 @@ class Model:
             joined = Faces.concatenate(parts)
         return inputs.handed_over(joined, self.backend)
 
-    def _fit(
-        self, images: Images, image_index: Array, similarities: Array, boxes: Array | None, roll_known: bool = True
-    ) -> Faces:
+    def _fit(self, images: Images, image_index: Array, similarities: Array, boxes: Array | None) -> Faces:
         """Run the stages on a chunk of faces at a time. The arguments are where `images` holds its arrays."""
         xp, sizes = self.backend.xp, images.sizes()[image_index]
         regions = windows(similarities, sizes, images.xp)
 
         def fit(rows: slice) -> Faces:
             faces = FaceBatch(images.views(image_index[rows], regions[rows]), images.send(similarities[rows]))
-            # A model can fit an upside-down face as if it were upright, and be sure of it.
-            overturned = (
-                None if roll_known else bundled_detector(self.backend).overturned(faces.views, faces.similarities)
-            )
             for stage in self.stages:
                 stage.apply(faces)
             given = None if boxes is None else images.send(boxes[rows])
-            result = self._result(faces, images.send(image_index[rows]), images.send(sizes[rows]), given)
-            return result if overturned is None else replace(result, scores=result.scores * ~overturned)
+            return self._result(faces, images.send(image_index[rows]), images.send(sizes[rows]), given)
 
         if not len(similarities):
             return self._no_faces(images.xp)

@@ -7,14 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from gpuforest.backend import Backend, Views
-from gpuforest.core.arrays import Array
+from gpuforest.backend import Backend
 from gpuforest.core.errors import InputError
-from gpuforest.core.geometry import rounded_product
 from gpuforest.core.threads import runs_of
 from gpuforest.detect.candidates import Candidates
 from gpuforest.detect.cascade import TURNED, UPRIGHT, Cascade
-from gpuforest.detect.pyramid import LEVELS_PER_OCTAVE, Pyramid, whole_windows
+from gpuforest.detect.pyramid import Pyramid, whole_windows
 from gpuforest.detect.verifiers import CONFIRM, SCREEN, Verifier
 from gpuforest.io.inputs import Images
 from gpuforest.io.model_files import read_model_file
@@ -25,10 +23,7 @@ ROLLS = ("auto", "all", "upright")
 SIZE_TOLERANCE = 0.75  # Of `min_size`: a face of just that size may be measured as smaller.
 # All in log-odds, chosen on held-out photos.
 SCREEN_THRESHOLD, SECOND_LOOK, FACE_THRESHOLD = -0.6, -1.0, -0.4
-CROWD = 2  # With so many plain faces, hidden ones of about their size are worth more time.
-CROWD_SIZES = 0.9  # Down to this share of the largest, over their number.
-SCREEN_THRESHOLD_IN_CROWDS = -1.75
-OVERTURNED_BY = 2.0  # How much more a box must look like a face when it is turned over.
+CROWD, SCREEN_THRESHOLD_IN_CROWDS = 2, -1.75  # With so many plain faces, hidden ones are worth more time.
 SURE = 3.0  # An upright face this sure ends the search, and a turned one shows that its photo is turned.
 CERTAIN = 5.0  # It needs no second look.
 COMPANY = 0.9  # A photo with one face is likely to have more.
@@ -49,8 +44,6 @@ class Detector:
     def __init__(self, backend: Backend, arrays: Mapping[str, np.ndarray]) -> None:
         self.backend, self.cascade = backend, Cascade(backend, arrays)
         self.screen, self.confirm = (Verifier(backend, architecture, arrays) for architecture in (SCREEN, CONFIRM))
-        upright = SCREEN.crop.matrix().astype(np.complex128)
-        self._both_ways = backend.upload(np.hstack([upright, upright * [[-1], [1]]]))
 
     def __call__(self, images: Images, min_size: float, rolls: str = "auto") -> Candidates:
         """The faces, by image and then from the surest down."""
@@ -86,32 +79,12 @@ class Detector:
         found = found.distinct(SAME_FACE, by_roll=True)
         return found.distinct(BESIDE, sure=SURE_BESIDE, by_roll=True)
 
-    def overturned(self, views: Views, similarities: Array) -> Array:
-        """(F,) bool: which given boxes hold an upside-down face. All is on the device, which is not waited for."""
-        xp, both = self.backend.xp, rounded_product(similarities, self._both_ways).reshape(-1, 2)
-        twice = Views(xp.concatenate([views.table] * 2, axis=1).reshape(len(both), -1), views.owner)
-        upright, turned = self.screen.outputs(twice, both)[:, 0].reshape(-1, 2).T
-        return turned > xp.maximum(upright + OVERTURNED_BY, 0)
-
-    def _screened(self, pyramid: Pyramid, images: Sequence[int], min_size: float, turns: range) -> Candidates:
-        """A crowd is scanned again between the levels, and more of its candidates go on."""
-        found = self.screen(pyramid, self.cascade(pyramid, dict.fromkeys(images, min_size), turns))
-        plain = found[found.scores > SURE].distinct(BESIDE)
-        counts = np.bincount(plain.image_index, minlength=len(pyramid))
-        if counts.max() < CROWD:
-            return found[found.scores > SCREEN_THRESHOLD]
-        largest = np.zeros(len(pyramid))
-        np.maximum.at(largest, plain.image_index, np.abs(plain.similarities[:, 0]))
-        wanted = np.maximum(CROWD_SIZES * largest / np.maximum(counts, 1) / min_size, 1)
-        levels = np.floor(LEVELS_PER_OCTAVE * np.log2(wanted)) - 0.5
-        smallest = np.where(counts >= CROWD, min_size * 2 ** (levels / LEVELS_PER_OCTAVE), np.inf)
-        crowds = {image: size for image, size in enumerate(smallest.tolist()) if size < np.inf}
-        found = Candidates.join([found, self.screen(pyramid, self.cascade(pyramid, crowds, turns))])
-        in_crowd = np.abs(found.similarities[:, 0]) > SIZE_TOLERANCE * smallest[found.image_index]
-        return found[found.scores > np.where(in_crowd, SCREEN_THRESHOLD_IN_CROWDS, SCREEN_THRESHOLD)]
-
     def _search(self, pyramid: Pyramid, images: Sequence[int], min_size: float, turns: range) -> Candidates:
-        screened = self._screened(pyramid, images, min_size, turns).distinct(*SAME_GUESS, by_roll=True)
+        screened = self.screen(pyramid, self.cascade(pyramid, dict.fromkeys(images, min_size), turns))
+        plain = screened[screened.scores > SURE].distinct(BESIDE)
+        crowded = np.bincount(plain.image_index, minlength=len(pyramid)) >= CROWD
+        least = np.where(crowded, SCREEN_THRESHOLD_IN_CROWDS, SCREEN_THRESHOLD)[screened.image_index]
+        screened = screened[screened.scores > least].distinct(*SAME_GUESS, by_roll=True)
         first = self.confirm(pyramid, screened)
         first = first.scored(SCREEN_SHARE * screened.scores + (1 - SCREEN_SHARE) * first.scores)
         first = first[first.scores > SECOND_LOOK].distinct(*SAME_GUESS, by_roll=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuforest.backend import Backend, Views, Window
+from gpuforest.backend import Backend, Window
 from gpuforest.core.arrays import Array, as_complex, to_host
 from gpuforest.core.geometry import Crop
 from gpuforest.detect.candidates import Candidates
@@ -15,7 +15,7 @@ from gpuforest.nets.layers import HALVE, SAME
 
 MOVE_UNIT = 0.1  # An output of 1, in face units.
 LONGEST_MOVE = 0.9
-PIXEL_BYTES = 80
+PIXEL_BYTES = 160
 OUTPUTS = 5  # The log-odds of a face, and the x, y of the changes to a similarity's step and origin.
 VALID = Window(3)
 
@@ -44,11 +44,6 @@ class Verifier:
         self._matrix = architecture.crop.matrix().astype(np.complex128)
         self._chunk = max(backend.work_bytes // (PIXEL_BYTES * self._size**2), 1)
 
-    def outputs(self, views: Views, transforms: Array, mirrored: bool = False) -> Array:
-        """(F, OUTPUTS) for the crops with these transforms, all on the device."""
-        crops = self.backend.crop(views, transforms, self._size, self._size, 3)
-        return self._network(self.backend.patches(crops[..., ::-1].copy() if mirrored else crops))
-
     def __call__(self, pyramid: Pyramid, found: Candidates, mirrored: bool = False) -> Candidates:
         """The same candidates, with this network's similarities and scores. It may see their mirror images."""
         if not len(found):
@@ -60,7 +55,8 @@ class Verifier:
 
         def run(start: int) -> Array:
             rows = slice(start, start + self._chunk)
-            return self.outputs(views[rows], transforms[rows], mirrored)
+            crops = backend.crop(views[rows], transforms[rows], self._size, self._size, 3)
+            return self._network(backend.patches(crops[..., ::-1].copy() if mirrored else crops))
 
         outputs = to_host(backend.xp.concatenate(backend.map(run, range(0, len(found), self._chunk))))
         moves = as_complex((outputs[:, 1:] * MOVE_UNIT).clip(-LONGEST_MOVE, LONGEST_MOVE).reshape(-1, 2, 2))

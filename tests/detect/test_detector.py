@@ -145,13 +145,6 @@ def test_given_boxes_are_dropped_only_on_request():
     assert model.predict(picture, boxes, max_faces=1).boxes.tolist() == boxes[1:]
 
 
-def test_an_upside_down_face_in_a_given_box_scores_nothing(backend):
-    picture, model = frame(120, 120, (60, 60, 60)), gpuforest.load("points", backend.name)
-    upright, overturned = model.predict([picture, picture[::-1]], [[[30, 30, 90, 90]]] * 2).scores
-    assert upright > 0.5
-    assert overturned == 0
-
-
 def test_cuda_finds_just_what_the_cpu_does(cuda_backend):
     stack = np.stack([frame(64, 80, (40, 45, 34)), frame(64, 80), frame(64, 80, (46, 30, 36))[::-1]])
     wanted, detector = bundled_detector(CPU)(HostImages(CPU, list(stack)), 32), bundled_detector(cuda_backend)
