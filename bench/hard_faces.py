@@ -1,4 +1,4 @@
-"""The bundled models on sharp masks, shut eyes, profiles, shadows, and each of FairFace's groups of people.
+"""The bundled models on sharp masks, shut eyes, shadows and profiles.
 
 python -m bench.hard_faces DATA [--model M ...]
 """
@@ -64,11 +64,6 @@ def figures(model: gpuforest.Model, data: Path):
     for part, left, right in (("eye", LEFT_EYE, RIGHT_EYE), ("jaw", LEFT_JAW, RIGHT_JAW)):
         far = np.where(yaw > 0, visibility[:, left].mean(axis=1), visibility[:, right].mean(axis=1))
         yield f"Profiles whose far {part} is called visible, %", 100 * (far[np.abs(yaw) > PROFILE_YAW] > 0.5).mean()
-
-    groups = np.array([face["group"] for face in annotations(data / "fairface/test.json")])
-    covered = fitted(model, read_boxed_faces(data / "fairface/test.json")).regions["mouth"] < 0.5
-    for group in np.unique(groups):
-        yield f"Mouths called covered, %: {group}", 100 * covered[groups == group].mean()
 
 
 def main() -> None:
