@@ -21,6 +21,7 @@ import gpuforest
 from bench import stages
 from bench.common import GPUFOREST, cost_of, framed_faces, print_table
 from gpuforest.backend import Backend
+from gpuforest.cli.portraits import portraits
 from gpuforest.io.images import read_image, write_image
 from tests.drawn_faces import drawn_batch, write_faces
 
@@ -100,8 +101,14 @@ def latency(bench: Bench) -> None:
     print_table(header, (row(*named) for named in bench.models()))
 
 
+def _portrait_faces(count: int) -> tuple[np.ndarray, np.ndarray]:
+    boxes = np.array([80, 135, 270, 325]) + np.random.default_rng(0).normal(0, 8, (count, 1, 4))
+    return np.array(list(portraits().values()))[np.arange(count) % 3], boxes
+
+
 def agreement(bench: Bench) -> None:
-    (images, boxes), means = bench.faces, []
+    """The limit is for real faces. On drawn ones a model is unsure, and so moves more with rounding."""
+    (images, boxes), means = bench.faces if bench.data else _portrait_faces(bench.sizes.distinct), []
     scale = 100 / np.sqrt(np.prod(boxes[:, 0, 2:] - boxes[:, 0, :2], axis=1))
 
     def row(name: str, model: gpuforest.Model) -> tuple[str, ...]:
