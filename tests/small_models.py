@@ -19,7 +19,9 @@ _GLOMFACE = (
     "glomface.part_widths=[16,16,16,16] glomface.iterations=2 glomface.batch=8 glomface.max_steps=300"
 )
 SMALL_GLOMFACE = _GLOMFACE.split()
-_LOCATE = "locate.size=24 locate.face_size=14 locate.widths=[8,16] locate.hidden=16 locate.batch=16 locate.max_steps=250"
+_LOCATE = (
+    "locate.size=24 locate.face_size=14 locate.widths=[8,16] locate.hidden=16 locate.batch=16 locate.max_steps=250"
+)
 _PAPER = (
     "forest.trees=2 forest.faces_per_tree=60 forest.size=56 forest.face_size=44 forest.patch=12 forest.label_patch=6 "
     "forest.box_radii=[1] forest.tests=30 forest.patches_masked=100 forest.label_pairs=32 forest.label_bits=16 "
