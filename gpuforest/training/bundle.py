@@ -46,7 +46,10 @@ BACKBONE = "facebook/dinov2-small"
 
 @dataclass(frozen=True)
 class Recipe:
-    """labels: a file in which the teacher's labels are kept between runs. teacher: a model to label with."""
+    """labels: a file in which the teacher's labels are kept between runs. teachers: models to label with.
+
+    init: a model whose networks `accurate` goes on from.
+    """
 
     data: Path
     output: Path
@@ -54,7 +57,8 @@ class Recipe:
     overrides: Sequence[str] = ()
     labels: Path | None = None
     backbone: str = BACKBONE
-    teacher: str | None = None
+    teachers: Sequence[str] = ()
+    init: str | None = None
 
     def settings(self, preset: str, teacher: bool = False) -> Any:
         common = [word for word in self.overrides if not word.startswith("teacher.")]
@@ -72,10 +76,11 @@ def _job_on(whole: Job, corpus: Corpus, name: str) -> Job:
 
 def _labels(recipe: Recipe, whole: Job, corpus: Corpus) -> Arrays:
     settings = recipe.settings("accurate", teacher=True).glomface
-    name = f"teacher-{zlib.crc32(repr((settings, recipe.backbone, recipe.teacher)).encode()):08x}"
+    name = f"teacher-{zlib.crc32(repr((settings, recipe.backbone, recipe.teachers)).encode()):08x}"
     path = recipe.labels or whole.folder / f"{name}.npz"
-    if not path.exists() and recipe.teacher:
-        write_arrays(path, labels_by(load(recipe.teacher, recipe.device), corpus), compress=True)
+    if not path.exists() and recipe.teachers:
+        teachers = [load(teacher, recipe.device) for teacher in recipe.teachers]
+        write_arrays(path, labels_by(teachers, corpus), compress=True)
     elif not path.exists():
         from gpuforest.training.teacher import Teacher  # It alone needs the `retrain` extra.
 
@@ -88,7 +93,7 @@ def _labels(recipe: Recipe, whole: Job, corpus: Corpus) -> Arrays:
 
 def retrain(recipe: Recipe, names: Sequence[str]) -> None:
     parts = [part for part in PARTS if any(part in BUNDLED.get(name, ()) for name in names)]
-    needs_teacher = bool(parts) and not recipe.teacher and not (recipe.labels and recipe.labels.exists())
+    needs_teacher = bool(parts) and not recipe.teachers and not (recipe.labels and recipe.labels.exists())
     settings = recipe.settings("accurate" if needs_teacher or "accurate" in names else "fast")
     sources = Sources(bundle_data.labelled_files(recipe.data), recipe.data / "occluders", device=recipe.device)
     whole = prepare_job(
@@ -134,7 +139,10 @@ def main() -> None:
     parser.add_argument(
         "--backbone", default=BACKBONE, help="the teacher's DINOv2: a name on huggingface.co or a folder"
     )
-    parser.add_argument("--teacher", metavar="MODEL", help="label with this model, and train no teacher")
+    parser.add_argument(
+        "--teacher", action="append", default=[], metavar="MODEL", help="label with these models, and train no teacher"
+    )
+    parser.add_argument("--init", metavar="MODEL", help="train accurate onward from this model, not afresh")
     parser.add_argument("--device", default="auto")
     arguments = parser.parse_intermixed_args()
     names = [word for word in arguments.words if "=" not in word] or every
@@ -152,6 +160,7 @@ def main() -> None:
             arguments.labels,
             arguments.backbone,
             arguments.teacher,
+            arguments.init,
         ),
         names,
     )

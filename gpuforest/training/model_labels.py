@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 CHUNK = 256
 ZOOMS = (1.0, 0.95, 1.03)  # One pass for each. The first only finds the face, and the last gives the mask.
 POINT_WEIGHT, MASK_WEIGHT = 0.7, 0.5
-DOUBT = 0.025  # A label's weight is halved where the mirror image's points lie this far off, in face units.
+DOUBT = 0.025  # A label's weight is halved where two views' points lie this far apart, in face units.
 PROFILE, PROFILE_BELIEF = 0.27, 0.4  # The nose lies this share of the face's width off its middle, at about 45 degrees.
 SURELY = 0.8
 MODEL_CROP, MODEL_ZOOMS = Crop(176, 100, 0.1), (1.0, 1.0)  # A whole model makes its own crops, and needs room.
@@ -33,7 +33,7 @@ MASK_STEP = 17  # Masks keep 16 levels, which makes them far smaller on disk.
 
 
 class Opinion(NamedTuple):
-    """shapes: (F, L) complex64 in face units. doubts: (F,) mean distance to those of the mirror image.
+    """shapes: (F, L) complex64 in face units. doubts: (F,) twice the mean distance of each view from them.
 
     visibility: (F, L) float32 probabilities. masks: (F, S, S) uint8, 255 on visible face.
     """
@@ -44,13 +44,12 @@ class Opinion(NamedTuple):
     masks: np.ndarray
 
 
-def with_mirror_image(plain: Sequence[Any], mirrored: Sequence[Any], mirror: list[int]) -> Opinion:
-    """The mean of two views, each of which is shapes, visibility and masks from 0 to 1."""
-    shapes = plain[0], -mirrored[0][:, mirror].conj()
-    visibility, masks = (plain[1] + mirrored[1][:, mirror]) / 2, 127.5 * (plain[2] + mirrored[2][..., ::-1])
-    return Opinion(
-        (shapes[0] + shapes[1]) / 2, np.abs(shapes[0] - shapes[1]).mean(1), visibility, masks.astype(np.uint8)
-    )
+def consensus(plain: Sequence[Sequence[Any]], mirrored: Sequence[Sequence[Any]], mirror: list[int]) -> Opinion:
+    """The mean of views of faces and of their mirror images. Each view is shapes, visibility and masks from 0 to 1."""
+    restored = [(-shapes[:, mirror].conj(), seen[:, mirror], masks[..., ::-1]) for shapes, seen, masks in mirrored]
+    shapes, visibility, masks = (np.array(part) for part in zip(*plain, *restored, strict=True))
+    doubts = 2 * np.abs(shapes - shapes.mean(0)).mean((0, 2))
+    return Opinion(shapes.mean(0), doubts, visibility.mean(0), (255 * masks.mean(0)).astype(np.uint8))
 
 
 def _key(face: TrainingSample) -> str:
@@ -92,21 +91,26 @@ def make_labels(
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def labels_by(model: Model, corpus: Corpus) -> Arrays:
-    """As `make_labels`, with a finished model for a teacher."""
-    if not model.has_masks or model.scheme.names != corpus.scheme.names:
+def labels_by(models: Sequence[Model], corpus: Corpus) -> Arrays:
+    """As `make_labels`, with finished models for teachers. Several err in different ways, so their mean errs less."""
+    if not all(model.has_masks and model.scheme.names == corpus.scheme.names for model in models):
         raise InputError(f"a teacher must give masks, and the points of {corpus.scheme.name}")
     crop, mirror = MODEL_CROP, list(corpus.scheme.mirror or ())
 
     def opinion(crops: np.ndarray) -> Opinion:
         colours = (crops.transpose(0, 2, 3, 1) - np.array([0, 128, 128], np.float32)) @ TO_RGB
         images, boxes = np.clip(colours, 0, 255).astype(np.uint8), np.tile([crop.face, crop.centre], (len(crops), 1))
-        views = (model.predict(each, similarity_boxes(boxes)[:, None]) for each in (images, images[:, :, ::-1]))
-        plain, mirrored = (
-            (crop.to_units(as_complex(faces.points)), faces.visibility, np.array([*map(faces.mask, range(len(faces)))]))
-            for faces in views
-        )
-        return with_mirror_image(plain, mirrored, mirror)
+
+        def view(model: Model, pictures: np.ndarray) -> tuple[Any, ...]:
+            faces = model.predict(pictures, similarity_boxes(boxes)[:, None])
+            return (
+                crop.to_units(as_complex(faces.points)),
+                faces.visibility,
+                np.array([*map(faces.mask, range(len(faces)))]),
+            )
+
+        plain, mirrored = ([view(model, each) for model in models] for each in (images, images[:, :, ::-1]))
+        return consensus(plain, mirrored, mirror)
 
     return make_labels(corpus, crop, opinion, MODEL_ZOOMS)
 

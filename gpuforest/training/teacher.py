@@ -18,7 +18,7 @@ from gpuforest.stages.glomface import GlomfaceSettings
 from gpuforest.stages.glomface.network import Network
 from gpuforest.training.glomface import GlomfaceTrainer
 from gpuforest.training.job import Job
-from gpuforest.training.model_labels import TO_RGB, Opinion, with_mirror_image
+from gpuforest.training.model_labels import TO_RGB, Opinion, consensus
 
 BACKBONE_RATE = 0.015  # Of the other layers' rate, so that it keeps what it knows.
 BACKBONE_CELLS = 0.8  # Of the cells a side of the trunk's middle maps.
@@ -83,4 +83,4 @@ class Teacher(GlomfaceTrainer):
             ]
 
         given = torch.from_numpy(crops).to(self.device)
-        return with_mirror_image(view(given), view(given.flip(3)), list(self.job.corpus.scheme.mirror or ()))
+        return consensus([view(given)], [view(given.flip(3))], list(self.job.corpus.scheme.mirror or ()))

@@ -62,7 +62,7 @@ def test_kept_labels_need_no_teacher_and_fit_only_their_own_data(retrained, tmp_
 def test_a_finished_model_can_be_the_teacher(retrained, tmp_path, caplog):
     caplog.set_level("INFO", "gpuforest")
     teacher = str(retrained.output / "accurate.npz")
-    retrain(replace(retrained, output=tmp_path, labels=None, backbone="no such folder", teacher=teacher), ["points"])
+    retrain(replace(retrained, output=tmp_path, labels=None, backbone="no such folder", teachers=[teacher]), ["points"])
     errors = [float(error) for error in re.findall(r"the teacher errs by ([\d.]+)%", caplog.text)]
     assert errors
     assert max(errors) < 6  # The boxes' mean shape is 4 pixels off, on faces of about 65.
