@@ -102,6 +102,10 @@ class Backend(ABC):
         """An array that was made while `active`, for the caller to keep. Call it once that context has ended."""
         return array
 
+    def view_faces(self, images: list[Array], windows: np.ndarray) -> Views:
+        """As `view_images`, but only `crop` may read them, and all at once. Then not all pixels need reach a GPU."""
+        return self.view_images(images, windows)
+
     def view_stack(self, stack: Array, image_index: Array, windows: Array) -> Views:
         """Views into an (N, H, W, 3) uint8 RGB array on this device, with any strides."""
         table = self.xp.empty((len(windows), constants.VIEW_COLUMNS), np.int64)

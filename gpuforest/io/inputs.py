@@ -185,6 +185,10 @@ class HostImages:
     def views(self, image_index: np.ndarray, windows: np.ndarray) -> Views:
         return self.backend.view_images([self.images[index] for index in image_index.tolist()], windows)
 
+    def face_views(self, image_index: np.ndarray, windows: np.ndarray) -> Views:
+        """Views that serve only to cut crops: see `Backend.view_faces`."""
+        return self.backend.view_faces([self.images[index] for index in image_index.tolist()], windows)
+
 
 @dataclass(frozen=True)
 class StackedImages:
@@ -214,6 +218,8 @@ class StackedImages:
 
     def views(self, image_index: Array, windows: Array) -> Views:
         return self.backend.view_stack(self.stack, image_index, windows)
+
+    face_views = views
 
 
 Images = HostImages | StackedImages

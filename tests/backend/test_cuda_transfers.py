@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gpuforest.backend import constants, get_backend
-from gpuforest.backend.cuda.staging import Staging
+from gpuforest.backend.cuda.staging import Ring, Staging
 from gpuforest.core.arrays import to_host
 from tests.backend import cases, oracle
 from tests.harness.standin import StreamRace
@@ -58,8 +58,8 @@ def test_more_than_the_ring_holds_arrives_whole(cuda_backend, monkeypatch):
 
 
 def test_reusing_the_ring_without_waiting_would_be_caught(emulated_backend, monkeypatch):
-    reserve = Staging._reserve
-    monkeypatch.setattr(Staging, "_reserve", lambda self, size: self._in_flight.clear() or reserve(self, size))
+    reserve = Ring._reserve
+    monkeypatch.setattr(Ring, "_reserve", lambda self, size: self._in_flight.clear() or reserve(self, size))
     with pytest.raises(StreamRace, match="in flight"):
         send_through_a_small_ring(emulated_backend)
 

@@ -9,7 +9,9 @@ import numpy as np
 
 from gpuforest.backend import constants
 from gpuforest.backend.base import Item, Result, Views
+from gpuforest.backend.cpu import CpuBackend
 from gpuforest.backend.cuda.kernels import CudaKernels
+from gpuforest.backend.cuda.large_faces import SplitViews, crop_large_faces, split_views
 from gpuforest.backend.cuda.launcher import Launcher, address
 from gpuforest.backend.cuda.layers import CudaLayers
 from gpuforest.backend.cuda.regions import pack_regions
@@ -31,7 +33,7 @@ class CudaBackend(CudaLayers):
         self.name, self._index = f"cuda:{index}", index
         self.xp = cupy = find_device(index)
         self._streams, self._turns = Streams(cupy, index), threading.Semaphore(CHUNKS_AT_ONCE)
-        self._thread = threading.local()
+        self._thread, self._host = threading.local(), CpuBackend()
         with failing_as(f"{self.name} cannot be used"), self.active():
             self._properties = cupy.cuda.runtime.getDeviceProperties(index)
             self._has_tensor_cores = (self._properties["major"], self._properties["minor"]) >= TURING
@@ -103,6 +105,15 @@ class CudaBackend(CudaLayers):
         if on_device := [image for image in images if not isinstance(image, np.ndarray)]:
             table[~on_host, : constants.VIEW_LEFT] = [(self.address(image), *image.strides) for image in on_device]
         return Views(self.upload(table), (pixels, on_device))
+
+    def view_faces(self, images: list[Array], windows: np.ndarray) -> Views:
+        return split_views(self, self._host, images, windows)
+
+    def crop(self, views: Views, transforms: Array, height: int, width: int, channels: int) -> Array:
+        crops = super().crop(views, transforms, height, width, channels)
+        if isinstance(views, SplitViews):
+            crop_large_faces(self, self._host, views, transforms, crops)
+        return crops
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         with self.active():
