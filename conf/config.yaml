@@ -25,7 +25,7 @@ augment:
   blur: 0.15
   low_resolution: 0.15
   noise: 0.2
-  blink: 0.05 # Probability that the eyes are drawn shut, where the scheme traces their lids.
+  blink: 0.07 # Probability that the eyes are drawn shut, where the scheme traces their lids.
   box_shift: 0.09 # Standard deviation in face sizes.
   box_scale: 0.16 # Standard deviation of the logarithm.
 

@@ -1,6 +1,7 @@
 """Network layers in PyTorch, for training. A layer's weights are made when the network first asks for it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from gpuforest.backend import Window
+
+FILTER_LENGTH = 2.0  # About what training with weight decay leaves.
 
 
 class _Blend(torch.autograd.Function):
@@ -128,3 +131,21 @@ class TorchLayers(nn.Module):
         for name, norm in self.norms.items():
             norm.reset_parameters()
             norm.bias.copy_(self.constant(weights[f"{name}.bias"]))
+
+    @contextmanager
+    def measuring_norms(self) -> Iterator[None]:
+        """After `adopt`, one forward pass within this unfolds the batch norms, so that they may train again."""
+
+        def measure(norm: Any, inputs: tuple[Tensor]) -> None:
+            variance, mean = torch.var_mean(inputs[0].float(), (0, 2, 3))
+            norm.bias.data += norm.weight * mean
+            norm.weight.data *= (variance + norm.eps).sqrt()
+            norm.running_mean, norm.running_var = mean, variance
+            hooks.pop(norm).remove()
+
+        for name, norm in self.norms.items():
+            norm.weight.data = self.matrices[name].data.norm(dim=1).clamp(min=1e-6) / FILTER_LENGTH
+            self.matrices[name].data /= norm.weight.data[:, None]
+        hooks = {norm: norm.register_forward_pre_hook(measure) for norm in self.norms.values()}
+        with torch.no_grad():
+            yield

@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuforest.core.geometry import Crop, similarity_fitter
 from gpuforest.core.settings import AugmentSettings
+from gpuforest.training.beards import draw_beard, traces_lower_face
 from gpuforest.training.corpus import Corpus, TrainingSample
 from gpuforest.training.eyelids import eyes_of, shut
 from gpuforest.training.occluders import Occluder, Occluders, Random
@@ -19,6 +20,7 @@ FOREHEAD = -0.27j  # From the brows to the hairline, in face units.
 JAW_INSET = 0.1  # The jaw lies on the mask's edge, so its visibility is read this share nearer the middle.
 CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
 DIM_SHARE, SHADOW_SHARE = 0.05, 0.15  # Of the faces, at an `exposure` of 1.
+BEARD_SHARE = 0.06  # Of the faces, for each unit of `occlusion`.
 SHADOW_SIZE = 32
 EDGE_DOUBT = 0.08  # In face units.
 LEVELS = np.arange(256, dtype=np.float32)[:, None] / 255
@@ -53,8 +55,7 @@ class Examples:
         With `outlines`, faces with neither mask nor flags count as uncovered but for what was pasted.
         """
         places = np.where(self.label_weights > 0, self.points, points)
-        inset = places.copy()
-        inset[:, list(jaw)] += JAW_INSET * (self.similarities[:, 1:] - places[:, list(jaw)])
+        inset = inside_jaw(places, self.similarities, jaw)
 
         def read(layers: np.ndarray, at: np.ndarray) -> np.ndarray:
             rows, columns = (np.rint(np.clip(part, 0, layers.shape[1] - 1)).astype(int) for part in (at.imag, at.real))
@@ -63,6 +64,13 @@ class Examples:
         unflagged = np.where(self.has_mask[:, None], read(self.masks, inset), 1 if outlines else -1)
         labels = np.where(self.flags >= 0, self.flags, unflagged)
         return np.where(read(self.covers, places), 0, labels).astype(np.float32)
+
+
+def inside_jaw(points: np.ndarray, similarities: np.ndarray, jaw: Sequence[int]) -> np.ndarray:
+    """(N, L) places at which to read a mask for each point's visibility."""
+    inset = points.copy()
+    inset[:, list(jaw)] += JAW_INSET * (similarities[:, 1:] - points[:, list(jaw)])
+    return inset
 
 
 def jitter(random: Random, count: int, shift: float, scale: float, roll: float) -> np.ndarray:
@@ -82,7 +90,8 @@ class Augmenter:
         self.settings, self.cut_outs = settings, cut_outs
         self.mirror = list(corpus.scheme.mirror or ()) if settings.mirror else []
         self.fitter = similarity_fitter(corpus.mean_shape)
-        self.eyes = eyes_of(corpus.scheme)
+        self.scheme, self.eyes = corpus.scheme, eyes_of(corpus.scheme)
+        self.beard_share = BEARD_SHARE * settings.occlusion * traces_lower_face(corpus.scheme)
         self.growth = outline_growth(corpus.mean_shape)
         self.occluders = Occluders(corpus, cut_outs) if settings.occlusion else None
 
@@ -121,7 +130,7 @@ class Augmenter:
                 warp(face.mask),
                 cv2.fillConvexPoly(cover.copy(), corners, round(255 * face.mask_weight)),
             )
-            if face.mask_weight < 1:  # A coarse mask would blur the edges that the sharp ones teach.
+            if face.guessed_mask:  # Its edge would blur those that people's masks teach.
                 band = np.ones((round(EDGE_DOUBT * crop.face) | 1,) * 2, np.uint8)
                 mask_weights = cv2.subtract(mask_weights, cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, band))
         weights, flags = face.label_weights[order], face.flags[order]
@@ -131,9 +140,11 @@ class Augmenter:
                     if weights[eye].all() and (np.abs(flags[eye]) > 0.5).all() and random.random() < 0.95:
                         points[eye] = shut(image, points[eye], similarity[0], random.uniform(0.7, 0.97))
             grey = random.random() < self.settings.grey
-            probability = self.settings.occlusion
+            probability, shape = self.settings.occlusion, (points - similarity[1]) / similarity[0]
+            if random.random() < self.beard_share and _is_bare(flags):
+                image = paste(image, cover, draw_beard(shape, self.scheme, random), similarity, random)[0]
             while self.occluders and random.random() < probability:
-                occluder = self.occluders.draw((points - similarity[1]) / similarity[0], random)
+                occluder = self.occluders.draw(shape, random)
                 image, cover = paste(image, cover, occluder, similarity, random)
                 grey, probability = grey or occluder.grey, probability * 0.4
             image = self.degrade(image, grey or _is_grey(face.image), random)
@@ -186,6 +197,11 @@ def _shadow(size: int, random: Random) -> np.ndarray:
         light, (centre.tolist(), axes.tolist(), random.normal(0, 45)), int(random.uniform(55, 170)), -1, cv2.LINE_AA
     )
     return cv2.resize(cv2.GaussianBlur(light, (0, 0), random.uniform(0.4, 2)), (size, size))
+
+
+def _is_bare(flags: np.ndarray) -> bool:
+    """Hardly a point is known to be hidden."""
+    return bool(np.mean((flags >= 0) & (flags < 0.5)) < 0.08)
 
 
 def _is_grey(image: np.ndarray) -> bool:

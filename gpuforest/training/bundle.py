@@ -34,8 +34,8 @@ PARTS = {
 # The bundled models see more faces, for longer, than the presets give a user's.
 LONG_RUN = (
     "data.validation=0.03",
-    *("locate.epochs=1000", "locate.max_steps=6000"),
-    *("glomface.batch=48", "glomface.epochs=1000", "glomface.max_steps=26000"),
+    *("locate.epochs=1000", "locate.max_steps=8000"),
+    *("glomface.batch=48", "glomface.epochs=1000", "glomface.max_steps=28000"),
 )
 TEACHER = (
     *("size=160", "face_size=100", "trunk=[32,96,160,256]", "width=96", "memory=256", "part_widths=[128,128,128,96]"),
@@ -96,6 +96,7 @@ def retrain(recipe: Recipe, names: Sequence[str]) -> None:
     needs_teacher = bool(parts) and not recipe.teachers and not (recipe.labels and recipe.labels.exists())
     settings = recipe.settings("accurate" if needs_teacher or "accurate" in names else "fast")
     sources = Sources(bundle_data.labelled_files(recipe.data), recipe.data / "occluders", device=recipe.device)
+    start = load(recipe.init, recipe.device) if recipe.init else None
     whole = prepare_job(
         sources, settings, recipe.output / "bundle.checkpoints", boxed=bundle_data.boxed_faces(recipe.data)
     )
@@ -110,16 +111,24 @@ def retrain(recipe: Recipe, names: Sequence[str]) -> None:
             corpus = bundle_data.as_believed(whole.corpus)
             labels = _labels(recipe, whole, corpus)
             corpus = bundle_data.balanced(
-                with_labels(corpus, labels, bundle_data.BEARD_POINTS, bundle_data.OFTEN_COVERED)
+                with_labels(corpus, labels, bundle_data.BEARD_POINTS, bundle_data.has_full_beard)
             )
-            student = _job_on(whole, corpus, f"students-{zlib.crc32(labels['points'].tobytes()):08x}")
+            student = _job_on(
+                whole,
+                corpus,
+                f"students-{zlib.crc32(labels['points'].tobytes()):08x}-{start and start.fingerprint[:8]}",
+            )
         for part in parts:
             kinds, before = PARTS[part]
             own = recipe.settings("accurate" if part == "accurate" else "fast")
             job = replace(
                 student, stages=[stage for name in before for stage in trained[name]], face_size=own.data.face_size
             )
-            trained[part] = [train_stage(job, kind, getattr(own, kind)) for kind in kinds]
+            starts = {stage.kind: stage for stage in start.stages} if start and part == "accurate" else {}
+            trained[part] = [
+                train_stage(replace(job, start=starts.get(kind), onward=True), kind, getattr(own, kind))
+                for kind in kinds
+            ]
             write_stages(recipe.output / f"{part}.npz", trained[part], SAME_BOX, record)
         if "detector" in names:
             from gpuforest.training.detector.recipe import train_detector  # It needs PyTorch.

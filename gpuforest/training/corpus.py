@@ -29,7 +29,7 @@ Item = TypeVar("Item")
 SAMPLE_SPAN = 2.2  # Faces of surroundings that are kept.
 FOREIGN_WEIGHT = 0.5  # Other schemes place a point of the same name a little differently.
 FEWEST_POINTS = 3
-BLINK_EMPHASIS = 2.5
+BLINK_EMPHASIS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +43,7 @@ class TrainingSample:
     mask: (H, W) uint8, 255 on visible face.
     source: the index of its data set in the run. name: its photo and box, which tell it from that set's other faces.
     mask_weight: how far its mask is believed, up to 1. emphasis: how much more often than others it is drawn.
+    guessed_mask: a model made the mask.
     """
 
     image: np.ndarray
@@ -56,6 +57,7 @@ class TrainingSample:
     name: str = ""
     mask_weight: float = 1.0
     emphasis: float = 1.0
+    guessed_mask: bool = False
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,7 @@ def label_probabilities(faces: Sequence[TrainingSample], flags: bool = False) ->
         return np.full(len(labelled), 1 / len(labelled))
     sources = np.array([face.source for face in faces])
     weights = labelled / np.maximum(np.bincount(sources, labelled), 1)[sources]
-    weights *= [face.mask_weight for face in faces]
+    weights *= [face.mask_weight**2 for face in faces]
     return weights / weights.sum()
 
 

@@ -23,9 +23,9 @@ def _axis(eye: np.ndarray, step: complex) -> tuple[complex, complex]:
     return (left + right) / 2, (right - left) / 2
 
 
-def is_shut(eye: np.ndarray, step: complex) -> bool:
+def is_shut(eye: np.ndarray, step: complex, below: float = SHUT_BELOW) -> bool:
     centre, half = _axis(eye, step)
-    return half != 0 and bool(np.ptp(((eye - centre) / half).imag) < 2 * SHUT_BELOW)
+    return half != 0 and bool(np.ptp(((eye - centre) / half).imag) < 2 * below)
 
 
 def shut(image: np.ndarray, eye: np.ndarray, step: complex, share: float) -> np.ndarray:

@@ -19,11 +19,11 @@ from gpuforest.training.starts import fit_quality, in_chunks, network_crops, non
 from gpuforest.training.torch_descent import Batch, TorchTrainer
 
 MASKED_SHARE = 0.3  # Of each batch, drawn for its masks and not for its points.
-FAR_SHARE = 0.12  # Of the crops, which are far worse than the stage before usually gives.
-NON_FACE_SHARE, OVERTURNED_SHARE = 0.025, 0.015  # These teach the score alone.
+FAR_SHARE = 0.18  # Of the crops, which are far worse than the stage before usually gives.
+NON_FACE_SHARE, OVERTURNED_SHARE = 0.025, 0.035  # These teach the score alone.
 MOST_NON_FACES = 8192
 # Beside a point error in face units, which ends near 0.025.
-EDGE_WEIGHT, MASK_WEIGHT, VISIBILITY_WEIGHT, FIT_WEIGHT = 0.5, 0.2, 0.03, 0.005
+EDGE_WEIGHT, MASK_WEIGHT, VISIBILITY_WEIGHT, FIT_WEIGHT = 0.6, 0.33, 0.03, 0.01
 UNMASKED_WEIGHT = 32  # Of 255, for the outlines that stand in where no face has a mask.
 
 
@@ -79,7 +79,7 @@ class GlomfaceTrainer(TorchTrainer):
         job, count, views = self.job, len(faces), self._views(faces, random, plain)
         kind = random.random(count) if len(self.non_faces) and not plain else np.ones(count)
         absent, fitted = kind < NON_FACE_SHARE, kind >= NON_FACE_SHARE + OVERTURNED_SHARE
-        views[:, 0] *= np.where(fitted, 1, np.exp(1j * np.radians(random.uniform(70, 290, count))))
+        views = np.where(fitted[:, None], views, compose(views, _overturnings(random, count)))
         examples = job.augmenter.examples(faces, self.crop, views, random, plain)
         for row in np.flatnonzero(absent):
             picture = np.rot90(random.choice(self.non_faces), int(random.integers(4))).copy()
@@ -129,6 +129,13 @@ class GlomfaceTrainer(TorchTrainer):
         if outputs.fit is not None:
             losses["fit"] = FIT_WEIGHT * _fit_loss(outputs.fit.float(), misses[-1].detach(), batch)
         return losses
+
+
+def _overturnings(random: np.random.Generator, count: int) -> np.ndarray:
+    """(count, 2) similarities. The stage before, which knows only upright faces, also misplaces these."""
+    turns = jitter(random, count, 0.1, 0.14, 20)
+    turns[:, 0] *= random.choice([1j, -1, -1, -1j], count)
+    return turns
 
 
 def _mean_length(misses: Tensor, weights: Tensor) -> Tensor:

@@ -19,7 +19,10 @@ Arrays = dict[str, np.ndarray]
 
 @dataclass
 class Job:
-    """`stages` are those trained so far, `start` is the stage being adapted, and `folder` holds checkpoints."""
+    """`stages` are those trained so far, `start` is the stage being adapted, and `folder` holds checkpoints.
+
+    onward: `start` learnt from data like this, so it is trained on at nearly the full rate, not adapted with care.
+    """
 
     backend: Backend
     corpus: Corpus
@@ -29,6 +32,7 @@ class Job:
     face_size: int
     stages: list[Stage] = field(default_factory=list)
     start: Stage | None = None
+    onward: bool = False
 
     def random(self, *keys: str | int) -> np.random.Generator:
         """A stream of its own for each piece of work, so that a resumed run draws what an unbroken one does."""

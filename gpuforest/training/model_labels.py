@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,13 +10,14 @@ import cv2
 import numpy as np
 
 from gpuforest.backend import get_backend
-from gpuforest.core.arrays import as_complex
+from gpuforest.core.arrays import as_complex, as_pairs
 from gpuforest.core.errors import InputError
 from gpuforest.core.geometry import Crop, affine_matrices, similarity_boxes, similarity_fitter, to_face, to_image
 from gpuforest.core.progress import progress
 from gpuforest.model import Model
-from gpuforest.training.augmentation import JAW_INSET, compose
+from gpuforest.training.augmentation import compose, inside_jaw
 from gpuforest.training.corpus import Corpus, TrainingSample
+from gpuforest.training.eyelids import eyes_of, is_shut
 from gpuforest.training.job import Arrays, similarities_of, spans
 
 logger = logging.getLogger(__name__)
@@ -24,9 +25,11 @@ logger = logging.getLogger(__name__)
 CHUNK = 256
 ZOOMS = (1.0, 0.95, 1.03)  # One pass for each. The first only finds the face, and the last gives the mask.
 POINT_WEIGHT, MASK_WEIGHT = 0.7, 0.5
-DOUBT = 0.025  # A label's weight is halved where two views' points lie this far apart, in face units.
+DOUBT = 0.028  # A label's weight is halved where two views' points lie this far apart, in face units.
 PROFILE, PROFILE_BELIEF = 0.27, 0.4  # The nose lies this share of the face's width off its middle, at about 45 degrees.
-SURELY = 0.8
+SURELY, PROFILE_MOUTH = 0.8, 0.95
+MIDLINE = 0.08  # A profile still shows the points this far beyond the middle of the face, in face units.
+NARROW_EYE, NARROW_BELIEF = 0.22, 0.05  # Height over width. A teacher draws shut eyes about this far open.
 MODEL_CROP, MODEL_ZOOMS = Crop(176, 100, 0.1), (1.0, 1.0)  # A whole model makes its own crops, and needs room.
 TO_RGB = np.array([[1, 1, 1], [-0.5, -0.5, 1.5], [1.5, -0.5, -0.5]], np.float32)  # From luma and chromas about 0.
 MASK_STEP = 17  # Masks keep 16 levels, which makes them far smaller on disk.
@@ -115,45 +118,62 @@ def labels_by(models: Sequence[Model], corpus: Corpus) -> Arrays:
     return make_labels(corpus, crop, opinion, MODEL_ZOOMS)
 
 
-def with_labels(corpus: Corpus, labels: Arrays, beard_points: Sequence[int], often_covered: Container[int]) -> Corpus:
+def _with_guess(face: TrainingSample, mask: np.ndarray, weight: float) -> TrainingSample:
+    return replace(face, mask=mask, mask_weight=weight, guessed_mask=True)
+
+
+def with_labels(
+    corpus: Corpus, labels: Arrays, beard_points: Sequence[int], bearded: Callable[[TrainingSample], bool]
+) -> Corpus:
     """People's points, masks and flags stay, but for points in another scheme and flags that may mark a beard.
 
     A student learns its teacher's faults, so the teacher is not believed where it is most often wrong: on profiles,
-    and on mouths that it calls covered, outside the sources that are `often_covered`.
+    on narrow eyes, and on the lower face of those who are `bearded`.
     """
     rows, fitter = {key: row for row, key in enumerate(labels["keys"].tolist())}, similarity_fitter(corpus.mean_shape)
     jaw, nose, mouth = (list(corpus.scheme.regions.get(name, ())) for name in ("jaw", "nose", "mouth"))
     under_beard, errors = np.isin(np.arange(len(corpus.scheme)), beard_points), defaultdict(list)
+    eyes, sides = eyes_of(corpus.scheme), corpus.mean_shape.real
+    lips = np.isin(np.arange(len(corpus.scheme)), mouth)
 
     def labelled(face: TrainingSample, held_out: bool) -> TrainingSample:
         if (row := rows.get(_key(face))) is None:
             raise InputError(f"the labels were made for other data: they lack {face.name}")
         guessed, given = to_image(face.box[None], labels["points"][row])[0], face.label_weights == 1
         points, visibility = np.where(given, face.points, guessed), labels["visibility"][row]
-        similarity, mask, mask_weight = points @ fitter, face.mask, face.mask_weight
+        similarity = points @ fitter
         if held_out and given.any():
             errors[face.source].append(np.abs(guessed - points)[given].mean() / abs(similarity[0]))
         across = (points / similarity[0]).real
-        turned = abs(across[nose].mean() - (across.min() + across.max()) / 2) > PROFILE * np.ptp(across)
-        belief = (PROFILE_BELIEF if turned else 1) / (1 + (labels["doubts"][row] / DOUBT) ** 2)
-        may_be_beard = face.source not in often_covered and visibility[mouth].mean() < SURELY
-        if mask is None:
+        turn = (across[nose].mean() - (across.min() + across.max()) / 2) / np.ptp(across)
+        turned, near_side = abs(turn) > PROFILE, sides * np.sign(turn) < MIDLINE
+        belief = (PROFILE_BELIEF if turned else 1) / (1 + (labels["doubts"][row] / DOUBT) ** 4)
+        weights = np.full(len(points), POINT_WEIGHT * belief)
+        for eye in eyes:
+            weights[eye] *= NARROW_BELIEF if is_shut(points[eye], similarity[0], NARROW_EYE) else 1
+        # People who flag points do not tell a beard from a hand, and the teacher may not either.
+        may_be_beard = face.flags.max() >= 0 and visibility[mouth].mean() < SURELY
+        if face.mask is None:
             matrix = affine_matrices(compose(face.box[None], labels["mask_transforms"][row, None]))[0]
             mask = cv2.warpAffine(labels["masks"][row] * np.uint8(MASK_STEP), matrix, face.image.shape[1::-1])
-            mask_weight = 0 if may_be_beard or (turned and face.flags.max() < 0) else MASK_WEIGHT * belief
-        inset = points.copy()
-        inset[jaw] += JAW_INSET * (similarity[1] - points[jaw])
-        on_face = _read(mask, inset)
+            if bearded(face):
+                lower = points[under_beard & (near_side | ~turned)]
+                cv2.fillConvexPoly(mask, cv2.convexHull(as_pairs(lower).round().astype(np.int32)), 255)
+                visibility = np.where(under_beard, 1, visibility)
+            doubted = may_be_beard or ((turned or labels["doubts"][row] > DOUBT) and face.flags.max() < 0)
+            face = _with_guess(face, mask, 0 if doubted else MASK_WEIGHT * belief)
+        assert face.mask is not None
+        on_face = _read(face.mask, inside_jaw(points[None], similarity[None], jaw)[0])
         flagged = (face.flags >= 0) & ~((face.flags == 0) & given & under_beard & ((on_face > SURELY) | may_be_beard))
-        inferred = on_face if face.mask is not None else np.minimum(on_face, visibility) if mask_weight else -1
+        inferred = np.minimum(on_face, visibility) if face.guessed_mask else on_face
+        if not face.mask_weight:  # Few mouths are covered, whatever the teacher makes of a profile.
+            inferred = np.where(lips & near_side & turned, PROFILE_MOUTH, -1)
         return replace(
             face,
             points=points,
-            label_weights=np.where(given, 1, POINT_WEIGHT * belief).astype(np.float32),
+            label_weights=np.where(given, 1, weights).astype(np.float32),
             flags=np.where(flagged, face.flags, inferred).astype(np.float32),
             similarity=similarity,
-            mask=mask,
-            mask_weight=mask_weight,
         )
 
     training = [labelled(face, False) for face in corpus.training]
@@ -173,7 +193,7 @@ def with_masks_of(model: Model, corpus: Corpus) -> Corpus:
         boxes = similarity_boxes(np.array([face.box for face in bare], np.complex64).reshape(-1, 2))
         found = model.stream([face.image for face in bare], boxes[:, None])
         masks = {face: cv2.convertScaleAbs(own.mask(0), alpha=255) for face, own in zip(bare, found, strict=True)}
-        return [replace(face, mask=masks[face], mask_weight=MASK_WEIGHT) if face in masks else face for face in faces]
+        return [_with_guess(face, masks[face], MASK_WEIGHT) if face in masks else face for face in faces]
 
     return replace(corpus, training=masked(corpus.training), validation=masked(corpus.validation))
 

@@ -30,6 +30,8 @@ CLOTH_COLOURS = np.array(
     [[225, 225, 228], [150, 195, 220], [140, 200, 190], [25, 25, 30], [225, 175, 180], [205, 175, 150]]
 )
 MOST_LIFTED = 1500
+MASK_EMPHASIS = 3  # Nothing else hides so much of so many faces.
+LOOSE_SHARE = 0.65  # Of the drawn masks. If all hugged the jaw, a model would take the edge of any mask for it.
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Occluder:
         return np.array([[right.real, down.real, origin.real], [right.imag, down.imag, origin.imag]])
 
 
-def _premultiplied(colour: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+def premultiplied(colour: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(np.dstack([colour, alpha]), cv2.COLOR_RGBA2mRGBA)
 
 
@@ -86,7 +88,8 @@ def read_cut_outs(folder: Path) -> dict[str, list[np.ndarray]]:
 
 def _lift(face: TrainingSample, growth: float) -> Occluder | None:
     """Whatever covers a masked face (hair, a hat, a hand), with some of its surroundings."""
-    assert face.mask is not None
+    if face.mask is None or face.guessed_mask:  # What a model leaves out may be a beard or a shadow.
+        return None
     if min(face.mask.shape) < 1.5 * abs(face.similarity[0]):  # A tight photo shows too little of it.
         return None
     transform = face.similarity[None] @ LIFTED.matrix()
@@ -100,7 +103,7 @@ def _lift(face: TrainingSample, growth: float) -> Occluder | None:
     if covered.sum() < 0.05 * LIFTED.face**2:
         return None
     near = np.clip((0.36 * LIFTED.face - cv2.distanceTransform(1 - covered, cv2.DIST_L2, 3)) / 5, 0, 1)
-    picture = _premultiplied(image, (near * (255 - mask)).astype(np.uint8))
+    picture = premultiplied(image, (near * (255 - mask)).astype(np.uint8))
     return Occluder(picture, -1j * LIFTED.lift, LIFTED.size / LIFTED.face, grey=np.ptp(image, axis=2).max() < 8)
 
 
@@ -114,18 +117,20 @@ class Occluders:
         growth = outline_growth(corpus.mean_shape)
         lifted: dict[int, list[Occluder]] = defaultdict(list)
         for face in corpus.training:
-            if face.mask is not None and len(lifted[face.source]) < MOST_LIFTED and (found := _lift(face, growth)):
+            if len(lifted[face.source]) < MOST_LIFTED and (found := _lift(face, growth)):
                 lifted[face.source].append(found)
         self.lifted = [group for group in lifted.values() if group]
         sources: list[tuple[Callable[[np.ndarray, Random], Occluder], float]] = [
-            (self._cut_out, 0.42 * bool(cut_outs)),
-            (self._lifted, 0.28 * bool(self.lifted)),
-            (self._drawn_shape, 0.17),
-            (self._drawn_face_mask, 0.13),
+            (self._cut_out, 0.48 * bool(cut_outs)),
+            (self._lifted, 0.22 * bool(self.lifted)),
+            (self._drawn_shape, 0.12),
+            (self._drawn_face_mask, 0.18),
         ]
         self.sources = [source for source, _ in sources]
         self.source_bounds = np.cumsum([share for _, share in sources])
-        self.kind_bounds = np.cumsum(np.sqrt([len(pictures) for pictures in cut_outs.values()]))
+        self.kind_bounds = np.cumsum(
+            [len(pictures) ** 0.5 * (MASK_EMPHASIS if "mask" in kind else 1) for kind, pictures in cut_outs.items()]
+        )
 
     def draw(self, shape: np.ndarray, random: Random) -> Occluder:
         """`shape` is the face's points in face units."""
@@ -144,8 +149,8 @@ class Occluders:
             across = random.uniform(0.85, 1.1) * _turned(random, 3)
             return Occluder(picture, centre, across, random.uniform(0.8, 1.15), flipped)
         if "mask" in kind or "scarf" in kind or "scarves" in kind:
-            width, height = random.uniform(0.95, 1.4), random.uniform(0.6, 0.95)
-            top = self._middle(shape, ("mouth",), 0.25j) - 1j * random.uniform(-0.03, 0.38)
+            width, height = random.uniform(0.95, 1.55), random.uniform(0.6, 1.05)
+            top = self._middle(shape, ("mouth",), 0.25j) - 1j * random.uniform(0, 0.45)
             centre = 0.6 * top.real + 1j * (top.imag + height / 2)
             return Occluder(picture, centre, width * _turned(random, 6), height / width / aspect, flipped)
         across = random.uniform(0.55, 1.35) / max(aspect, 1) * _turned(random, 70)
@@ -185,7 +190,7 @@ class Occluders:
             cv2.fillPoly(alpha, [np.c_[rim.real, rim.imag].astype(np.int32)], 255, cv2.LINE_AA)
         centre = cmath.rect(random.uniform(0.05, 0.7), random.uniform(0, 2 * np.pi))
         across = random.uniform(0.35, 1.1) * _turned(random, 60)
-        return Occluder(_premultiplied(self._texture(random, 0.3), alpha), centre, across, random.uniform(0.5, 1.8))
+        return Occluder(premultiplied(self._texture(random, 0.3), alpha), centre, across, random.uniform(0.5, 1.8))
 
     def _drawn_face_mask(self, shape: np.ndarray, random: Random) -> Occluder:
         """Cloth from the nose down, which follows the jaw, with pleats, shading and straps."""
@@ -203,16 +208,20 @@ class Occluders:
         if random.random() < 0.6:
             colour = CLOTH_COLOURS[random.integers(len(CLOTH_COLOURS))] + random.normal(0, 10, 3)
             cloth = cv2.transform(cloth, np.c_[np.full((3, 3), 0.02), colour])
-        across, down = np.linspace(-0.8, 0.8, size, dtype=np.float32) - nose.real, np.arange(size)[:, None]
-        folds = (down + random.uniform(-40, 20) * across**2) * random.uniform(0.06, 0.2) + random.random()
+        sideways, down = np.linspace(-0.8, 0.8, size, dtype=np.float32) - nose.real, np.arange(size)[:, None]
+        folds = (down + random.uniform(-40, 20) * sideways**2) * random.uniform(0.06, 0.2) + random.random()
         light = (
             1
             - random.uniform(0, 0.22) * (folds % 1) ** 2
-            - random.uniform(0, 0.7) * (across - random.normal(0, 0.1)) ** 2
+            - random.uniform(0, 0.7) * (sideways - random.normal(0, 0.1)) ** 2
         )
         shading = cv2.cvtColor(cv2.convertScaleAbs(np.maximum(light, 0), alpha=255), cv2.COLOR_GRAY2RGB)
         cloth = cv2.multiply(cv2.resize(cloth, (size, size)), shading, scale=1 / 255)
-        return Occluder(_premultiplied(cloth, alpha), 0j, size / crop.face)
+        picture, across = premultiplied(cloth, alpha), complex(size / crop.face)
+        if random.random() >= LOOSE_SHARE:
+            return Occluder(picture, 0j, across)
+        across *= random.uniform(0.95, 1.35) * _turned(random, 7)
+        return Occluder(picture, _scatter(random, 0.05) - 0.02j, across, random.uniform(0.8, 1.1))
 
 
 def _pick(bounds: np.ndarray, random: Random) -> int:

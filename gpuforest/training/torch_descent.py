@@ -29,7 +29,7 @@ Batch = dict[str, Tensor]
 
 CHECKS, CHECKING_FACES = 10, 512
 SAVE_SECONDS = 120
-ADAPTING_RATE, NEW_POINTS_RATE = 0.1, 0.4
+ADAPTING_RATE, NEW_POINTS_RATE, ONWARD_RATE = 0.1, 0.4, 0.55
 WARM_STEPS, RATE_LEVELS = 100, 16
 WEIGHT_DECAY = 0.05
 
@@ -119,6 +119,9 @@ class TorchLoop(ABC):
         self._check(checks[:1])  # Layers make their weights on first use.
         if self.job.start:
             self.ops.adopt(dequantise(self.job.start.arrays))
+            if self.job.onward:
+                with self.ops.measuring_norms():
+                    self._check([next(self.batches(0))])
         self.optimisers, path = self._optimisers(), self.job.folder / f"{self.name}.pt"
         parts: list[Any] = [self.ops, *self.optimisers]
         self.state: dict[str, Any] = {"step": 0, "best_loss": float("inf"), "best": {}}
@@ -150,7 +153,9 @@ class TorchLoop(ABC):
     def _descend(self, first: int) -> Iterator[int]:
         """Take the steps from `first` on, and give the count after each."""
         peak, rate, start = self.descent.rate, None, self.job.start
-        if start:
+        if start and self.job.onward:
+            peak *= ONWARD_RATE
+        elif start:
             peak *= ADAPTING_RATE if start.scheme == self.job.corpus.scheme else NEW_POINTS_RATE
         batches = progress(self.batches(first), f"Training {self.name}", self.steps, first)
         for step, batch in enumerate(batches, first):
@@ -165,7 +170,7 @@ class TorchLoop(ABC):
             yield step + 1
 
     def _step(self, batch: Batch) -> None:
-        self.ops.train(self.job.start is None)
+        self.ops.train(self.job.start is None or self.job.onward)
         with self.autocast():
             loss = torch.stack(list(self.losses(batch).values())).sum()
         loss.backward()

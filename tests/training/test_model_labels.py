@@ -36,7 +36,7 @@ def labels(drawn_data):
 def test_labels_land_on_their_faces_at_any_size_and_leave_the_given_ones(drawn_data, labels, face_size):
     corpus = corpus_of(drawn_data, face_size)
     assert corpus.by_points()[80:].sum() == 0
-    labelled = with_labels(corpus, labels, (), ())
+    labelled = with_labels(corpus, labels, (), lambda face: False)
     assert labelled.by_points()[80:].sum() > 0.4
     for before, after in zip(corpus.training, labelled.training, strict=True):
         np.testing.assert_allclose(
@@ -54,6 +54,9 @@ def test_a_hidden_flag_on_masked_face_is_dropped_only_where_a_beard_may_be(drawn
     corpus = corpus_of(drawn_data, 96)
     face = replace(corpus.training[0], flags=np.zeros(10, np.float32))
     bare, covered = (replace(face, mask=np.full_like(face.mask, value)) for value in (255, 0))
-    flags = [face.flags for face in with_labels(replace(corpus, training=[bare, covered]), labels, (2, 3), ()).training]
+    flags = [
+        face.flags
+        for face in with_labels(replace(corpus, training=[bare, covered]), labels, (2, 3), lambda face: False).training
+    ]
     assert np.flatnonzero(flags[0]).tolist() == [2, 3]
     assert not flags[1].any()
