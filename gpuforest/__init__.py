@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gpuforest.core.errors import GpuforestError
-    from gpuforest.core.faces import Faces
     from gpuforest.core.schemes import Scheme
+    from gpuforest.faces import Faces
     from gpuforest.model import Model, load
     from gpuforest.training.run import train
 
@@ -15,7 +15,7 @@ __all__ = ["Faces", "GpuforestError", "Model", "Scheme", "load", "train"]
 
 # Imported on first use, so that `gpuforest --help` does not wait for NumPy and Numba.
 _HOMES = {
-    "Faces": "core.faces",
+    "Faces": "faces",
     "GpuforestError": "core.errors",
     "Model": "model",
     "Scheme": "core.schemes",

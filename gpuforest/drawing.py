@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from gpuforest.core.faces import Faces
+from gpuforest.faces import Faces
 from gpuforest.io.images import as_image
 
 VISIBLE, HIDDEN, TINT = (60, 255, 110), (255, 50, 50), (0, 140, 255)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cached_property
 from itertools import pairwise
 from os import PathLike
@@ -11,10 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.backend import get_backend
+from gpuforest.backend import Backend, get_backend
 from gpuforest.core.arrays import Array, as_complex, as_pairs, present, to_host
 from gpuforest.core.errors import InputError, ModelFileError
-from gpuforest.core.faces import Faces
 from gpuforest.core.geometry import (
     affine_matrices,
     box_similarities,
@@ -25,6 +24,7 @@ from gpuforest.core.geometry import (
 )
 from gpuforest.core.selection import Selection
 from gpuforest.detect import Candidates, bundled_detector, confirmed
+from gpuforest.faces import Faces
 from gpuforest.io import inputs
 from gpuforest.io.inputs import DEFAULT_MIN_SIZE, Images, checked_boxes
 from gpuforest.stages import FaceBatch, Stage, order_fault
@@ -176,7 +176,7 @@ class Model:
                 faces = fit(group, names, None if given is None else given[first : first + len(group)])
                 parts.append(replace(faces, image_index=faces.image_index + first) if first else faces)
             joined = Faces.concatenate(parts)
-        return inputs.handed_over(joined, self.backend)
+        return _handed_over(joined, self.backend)
 
     def _fit(self, images: Images, image_index: Array, similarities: Array, boxes: Array | None) -> Faces:
         """Run the stages on a chunk of faces at a time. The arguments are where `images` holds its arrays."""
@@ -223,6 +223,13 @@ class Model:
         if self.has_masks:
             layouts += [((count,), np.float32), ((self._mask_size,) * 2, np.uint8), ((2, 3), np.float32)]
         return Faces(self.scheme, *(xp.zeros((0, *shape), dtype) for shape, dtype in layouts))
+
+
+def _handed_over(faces: Faces, backend: Backend) -> Faces:
+    """A result that the caller may use on its own stream."""
+    if isinstance(faces.points, np.ndarray):
+        return faces
+    return replace(faces, **{field.name: backend.hand_over(getattr(faces, field.name)) for field in fields(faces)})
 
 
 def load(model: str | PathLike[str] = DEFAULT_MODEL, device: str = "auto") -> Model:

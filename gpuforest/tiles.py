@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from gpuforest.core.faces import Faces
 from gpuforest.core.schemes import IBUG68
 from gpuforest.drawing import draw_faces
+from gpuforest.faces import Faces
 
 _MARGIN = 1.3
 _OUTLINE = (255, 215, 0)

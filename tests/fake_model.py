@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 
-from gpuforest.core.faces import Faces
 from gpuforest.core.schemes import IBUG68
 from gpuforest.core.selection import Selection
+from gpuforest.faces import Faces
 from gpuforest.video.tracking import Tracker
 
 _ANGLES = np.linspace(0, 2 * np.pi, 68, endpoint=False)

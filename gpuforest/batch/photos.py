@@ -4,8 +4,9 @@ from gpuforest.batch.inputs import Input, content_digest
 from gpuforest.batch.job import Result, Tally
 from gpuforest.batch.worker import STOPS_THE_RUN, Worker, failure
 from gpuforest.core.errors import InputError
+from gpuforest.faces.records import face_records
 from gpuforest.io.images import read_image
-from gpuforest.io.results.jsonl import encode_line, face_records
+from gpuforest.io.results.jsonl import encode_line
 from gpuforest.streaming import pipeline
 
 

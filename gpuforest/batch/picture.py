@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gpuforest.core.faces import Faces
+from gpuforest.faces import Faces
 from gpuforest.io.images import encode_image
 from gpuforest.io.results.jsonl import Record
 from gpuforest.io.results.names import frame_part

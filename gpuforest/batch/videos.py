@@ -24,8 +24,9 @@ from gpuforest.batch.job import Result, Tally
 from gpuforest.batch.picture import VIDEO_ENDING, Picture
 from gpuforest.batch.worker import Worker, failure
 from gpuforest.core.progress import progress
+from gpuforest.faces.records import face_records
 from gpuforest.io.results.joined_video import join_videos
-from gpuforest.io.results.jsonl import encode_line, face_records
+from gpuforest.io.results.jsonl import encode_line
 from gpuforest.io.results.names import output_stem, renumbered
 from gpuforest.io.video import Frame, VideoWriter, read_frames
 

@@ -11,7 +11,7 @@ from gpuforest.batch.inputs import Input
 from gpuforest.batch.job import Job, Result, Tally
 from gpuforest.batch.picture import Picture
 from gpuforest.core.errors import DeviceError, InputError
-from gpuforest.core.faces import Faces
+from gpuforest.faces import Faces
 from gpuforest.io.inputs import checked_boxes
 from gpuforest.io.results.jsonl import Record, encode_line
 from gpuforest.io.results.names import output_stem

@@ -9,9 +9,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from gpuforest.core.errors import InputError
-from gpuforest.core.faces import Faces
 from gpuforest.core.schemes import Scheme
 from gpuforest.evaluation import metrics
+from gpuforest.faces import Faces
 from gpuforest.io.datasets import Dataset, Sample
 from gpuforest.io.datasets.scheme_choice import is_anonymous
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from os import PathLike
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -14,35 +14,12 @@ from gpuforest.backend import Backend, Views
 from gpuforest.backend.constants import COORDINATE_LIMIT
 from gpuforest.core.arrays import Array, to_host
 from gpuforest.core.errors import InputError
-from gpuforest.core.faces import Faces
 from gpuforest.core.threads import chunked, default_threads, in_order
 from gpuforest.io.images import as_image, is_encoded, read_if_open
 
 DLPACK_CUDA = (2, 13)
 DEFAULT_MIN_SIZE = 32
 GROUP_IMAGES = 256  # Files are decoded, fitted and dropped in groups of this many, or fewer if they are large.
-
-
-class Predictor(Protocol):
-    """What streams and trackers need of a model."""
-
-    backend: Backend
-    batch_size: int
-
-    def predict(
-        self,
-        images: Any,
-        boxes: Any = None,
-        *,
-        color: str = ...,
-        detector: Any = ...,
-        min_size: float = ...,
-        min_score: float | None = ...,
-        max_faces: int | None = ...,
-        rolls: str = ...,
-    ) -> Faces: ...
-
-    def refine(self, images: Any, points: Any, *, color: str = ...) -> Faces: ...
 
 
 def on_gpu(array: Any) -> bool:
@@ -56,13 +33,6 @@ def on_gpu(array: Any) -> bool:
 def borrowed(values: Any, backend: Backend) -> Any:
     """Any library's GPU array as the backend's own, if that is a GPU. Anything else is left as it is."""
     return backend.borrow(values) if backend.xp is not np and on_gpu(values) else values
-
-
-def handed_over(faces: Faces, backend: Backend) -> Faces:
-    """A result that the caller may use on its own stream."""
-    if isinstance(faces.points, np.ndarray):
-        return faces
-    return replace(faces, **{field.name: backend.hand_over(getattr(faces, field.name)) for field in fields(faces)})
 
 
 def is_one_image(images: Any) -> bool:

@@ -15,9 +15,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gpuforest.core.errors import InputError
-from gpuforest.core.faces import Faces
 from gpuforest.core.threads import chunked
-from gpuforest.io.inputs import Predictor
+from gpuforest.faces import Faces
+from gpuforest.faces.predictor import Predictor
 
 Item = TypeVar("Item")
 

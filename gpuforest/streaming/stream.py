@@ -15,10 +15,11 @@ import numpy as np
 
 from gpuforest.backend import Backend
 from gpuforest.core.errors import InputError
-from gpuforest.core.faces import Faces
 from gpuforest.core.threads import chunked, default_threads, in_order
+from gpuforest.faces import Faces
+from gpuforest.faces.predictor import Predictor
 from gpuforest.io.images import Bytes, read_if_open
-from gpuforest.io.inputs import Predictor, as_any_image, checked_boxes, image_name, naming, on_gpu
+from gpuforest.io.inputs import as_any_image, checked_boxes, image_name, naming, on_gpu
 from gpuforest.streaming import pipeline
 
 _NONE_LEFT = object()

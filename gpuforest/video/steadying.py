@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from gpuforest.core.arrays import present
-from gpuforest.core.faces import Faces
+from gpuforest.faces import Faces
 from gpuforest.video.flow import face_size, moved
 
 STEADY_GAIN = 0.12  # The share of a small correction that is taken in one frame.

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuforest.core.errors import InputError
-from gpuforest.core.faces import Faces
 from gpuforest.core.selection import Selection
+from gpuforest.faces import Faces
+from gpuforest.faces.predictor import Predictor
 from gpuforest.io.images import as_image
-from gpuforest.io.inputs import DEFAULT_MIN_SIZE, Predictor
+from gpuforest.io.inputs import DEFAULT_MIN_SIZE
 from gpuforest.video.appearance import SAME_HEAD, Looks
 from gpuforest.video.changes import Changes, sampled
 from gpuforest.video.flow import Flow

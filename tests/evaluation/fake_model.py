@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from gpuforest.core.faces import Faces
+from gpuforest.faces import Faces
 
 
 class FakeModel:

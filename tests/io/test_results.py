@@ -11,8 +11,9 @@ from PIL import Image
 from pycocotools import mask as coco_tools
 
 from gpuforest.core.schemes import IBUG68
+from gpuforest.faces.records import face_records
 from gpuforest.io.results import EXPORTS
-from gpuforest.io.results.jsonl import decode_line, encode_line, face_records
+from gpuforest.io.results.jsonl import decode_line, encode_line
 from gpuforest.io.results.masks import png_mask, run_length_mask
 from gpuforest.io.results.names import output_stem, renumbered
 from tests.fake_model import FakeModel, scene

@@ -5,30 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import orjson
 
 from gpuforest.core.errors import InputError
-from gpuforest.core.faces import Faces
 
 Record = dict[str, Any]
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
-
-
-def face_records(faces: Faces) -> list[Record]:
-    """A record for each face. The columns are rounded whole, so that a face costs few Python steps."""
-    columns: dict[str, Any] = {} if faces.track_ids is None else {"track_id": faces.track_ids}
-    columns |= {
-        "box": _rounded(faces.boxes, 2),
-        "score": _rounded(faces.scores, 4),
-        "points": _rounded(faces.points, 2),
-        "visibility": [None] * len(faces) if faces.visibility is None else _rounded(faces.visibility, 3),
-    }
-    if faces.crop_masks is not None:
-        regions = {name: _rounded(values, 3) for name, values in faces.regions.items()}
-        columns["covered"] = _rounded(faces.covered, 3)
-        columns["regions"] = [{name: regions[name][row] for name in regions} for row in range(len(faces))]
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def encode_line(head: Record, faces: list[Record]) -> bytes:
@@ -67,7 +49,3 @@ def read_records(path: Path) -> Iterator[Record]:
                 yield json.loads(line)
             except (ValueError, RecursionError) as error:
                 raise InputError(f"{path}, line {number} is not valid JSON: {error}") from None
-
-
-def _rounded(values: np.ndarray, digits: int) -> np.ndarray:
-    return np.ascontiguousarray(np.round(values.astype(np.float64), digits), np.float32)
