@@ -9,8 +9,7 @@ import numpy as np
 
 Item = TypeVar("Item")
 
-_LEAST_PIXEL_BUDGET = 32_000_000
-_PIXELS_PER_IMAGE = 400_000
+PIXEL_BUDGET = 32_000_000
 _MOST_THREADS = 16
 
 
@@ -18,13 +17,8 @@ def default_threads() -> int:
     return min(max(2, numba.config.NUMBA_NUM_THREADS), _MOST_THREADS)  # type: ignore[attr-defined]
 
 
-def pixel_budget(batch_size: int) -> int:
-    return max(_LEAST_PIXEL_BUDGET, batch_size * _PIXELS_PER_IMAGE)
-
-
 def chunked(items: Iterable[Item], batch_size: int, pixels: Callable[[Item], float]) -> Iterator[list[Item]]:
     """Runs of `batch_size` items, or fewer once their pixels reach the budget. Endless ones stand alone."""
-    budget = pixel_budget(batch_size)
     chunk: list[Item] = []
     total = 0.0
     try:
@@ -35,7 +29,7 @@ def chunked(items: Iterable[Item], batch_size: int, pixels: Callable[[Item], flo
             chunk.append(item)
             total += size
             del item  # A large image must not outlive its chunk.
-            if len(chunk) == batch_size or total >= budget:
+            if len(chunk) == batch_size or total >= PIXEL_BUDGET:
                 yield chunk
                 chunk, total = [], 0.0
     except Exception:

@@ -115,7 +115,7 @@ def test_boxes_must_match_the_images_and_earlier_results_are_not_lost(sets, reas
 
 
 def test_large_images_make_smaller_calls(monkeypatch, make_photos):
-    monkeypatch.setattr(threads, "pixel_budget", lambda _: 2 * FACE[..., 0].size)
+    monkeypatch.setattr(threads, "PIXEL_BUDGET", 2 * FACE[..., 0].size)
     make_photos("a.webp")  # Far fewer bytes than its pixels suggest.
     model = FakeModel()
     assert len(list(stream(model, ["a.webp"] * 4))) == 4
