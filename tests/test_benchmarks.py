@@ -7,10 +7,17 @@ import sys
 import pytest
 
 from bench.common import ROOT
-from bench.gpu.parts import MODELS, PARTS
+from bench.gpu.parts import MODELS, PARTS, TINY
 from tests.harness import emulator
 
-STAND_IN = "import sys\nfrom tests.harness import standin\nsys.modules['cupy'] = standin.make_cupy()\n"
+# Each process imports this as `cupy`. One that then turns to the network ends at once.
+STAND_IN = """
+import os, sys
+from tests.harness import standin
+
+sys.modules["cupy"] = standin.make_cupy()
+sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo") and os._exit(9))
+"""
 
 
 @pytest.fixture
@@ -35,7 +42,7 @@ def test_every_part_runs_and_the_report_names_the_device(rehearse):
     assert done.stdout.startswith("On Emulated GPU")
     assert all(f"`{part}`: done" in done.stdout for part in PARTS)
     assert all(done.stdout.count(f"| `{name}` |") >= 4 for name in MODELS)
-    assert " passed" in done.stdout
+    assert done.stdout.count(" passed") == TINY.test_processes
 
 
 def test_it_goes_on_past_a_part_that_fails(rehearse, tmp_path):
@@ -48,3 +55,8 @@ def test_it_goes_on_past_a_part_that_fails(rehearse, tmp_path):
 
 def test_a_part_is_stopped_at_its_limit(rehearse):
     assert "`latency`: FAILED (over 0.01 s)" in rehearse("latency", "--seconds", "0.01").stdout
+
+
+def test_the_files_that_it_needs_can_be_taken_to_a_borrowed_card():
+    files = [path for folder in ("bench", "conf", "gpuforest", "tests") for path in (ROOT / folder).rglob("*.*")]
+    assert 0 < sum(path.stat().st_size for path in files if "__pycache__" not in path.parts) < 64e6

@@ -19,7 +19,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from bench.common import ROOT
-from bench.gpu.parts import FULL, PARTS, TINY, Bench
+from bench.gpu.parts import CHECKS_SECONDS, FULL, PARTS, TINY, USUAL_SECONDS, Bench, seconds_for
 from gpuforest.backend import get_backend
 from gpuforest.core.errors import DeviceError
 
@@ -62,7 +62,8 @@ def main(words: list[str]) -> int:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"some of {', '.join(PARTS)} (default: all)")
     parser.add_argument("--data", type=Path, help="a folder with 300w/common.json")
     parser.add_argument("--device", default="cuda")
-    parser.add_argument("--seconds", type=float, default=90, help="the limit for each part (default: 90)")
+    limits = f"{USUAL_SECONDS}, and {CHECKS_SECONDS} for tests and sanitizer"
+    parser.add_argument("--seconds", type=float, help=f"the limit for each part (default: {limits})")
     parser.add_argument("--tiny", action="store_true", help="rehearse with a face or two; the figures mean nothing")
     parser.add_argument("-o", "--output", type=Path, default=Path("gpu.md"))
     parser.add_argument("--scratch", type=Path, help=argparse.SUPPRESS)  # Given to a part's own process.
@@ -90,7 +91,8 @@ def main(words: list[str]) -> int:
         show(f"On {backend.describe()}, and {os.cpu_count()} cores, with {faces}.\n")
         for part in arguments.parts or PARTS:
             started = time.monotonic()
-            failure = run_part([sys.executable, "-m", "bench.gpu", part, *options], arguments.seconds, show)
+            command = [sys.executable, "-m", "bench.gpu", part, *options]
+            failure = run_part(command, arguments.seconds or seconds_for(part), show)
             outcome = "done" if failure is None else f"FAILED ({failure})"
             show(f"\n`{part}`: {outcome} in {time.monotonic() - started:.0f} s.\n")
             failures += failure is not None

@@ -15,6 +15,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 import gpuforest
@@ -27,6 +28,7 @@ from tests.drawn_faces import drawn_batch, write_faces
 
 MODELS = ("points", "fast", "accurate")
 AGREEMENT = 0.1  # The mean distance allowed between two devices' points, in pixels of a 100 px face.
+ENLARGEMENT = 5  # Such faces are cropped on the host.
 KERNEL_TESTS = ["tests/backend/test_kernels.py::test_kernels_match_the_oracle", "tests/backend/test_layers.py"]
 
 
@@ -39,15 +41,16 @@ class Sizes(NamedTuple):
     training_faces: int
     training: tuple[str, ...]
     tests: tuple[str, ...]
+    test_processes: int
 
 
-FULL = Sizes(128, 16_384, 8192, (480, 640), 3, 1000, (), ("tests",))
+FULL = Sizes(128, 16_384, 8192, (480, 640), 3, 1000, (), ("tests",), 8)
 _TINY_FOREST = (
     "trees=1 size=24 face_size=18 patch=6 label_patch=4 box_radii=[1] tests=4 depth=2 patches_masked=20 "
     "label_pairs=8 label_bits=8 map_size=8 bandwidths=[2]"
 )
 _TINY_TRAINING = tuple(f"forest.{setting}" for setting in _TINY_FOREST.split())
-TINY = Sizes(1, 1, 2, (128, 128), 0, 6, _TINY_TRAINING, ("tests/backend/test_layers.py::test_the_small_layers",))
+TINY = Sizes(1, 1, 2, (128, 128), 0, 6, _TINY_TRAINING, ("tests/backend/test_layers.py::test_the_small_layers",), 2)
 
 
 @dataclass
@@ -81,13 +84,15 @@ def throughput(bench: Bench) -> None:
     picks = np.arange(bench.sizes.faces) % len(images)
     stack, few = upload(images)[upload(picks)], picks[: max(len(picks) // 4, 1)]
     # Copies, since faces that share an image share its upload.
-    ways = (stack, upload(boxes[picks])), (list(images[few]), boxes[few]), (stack[: len(few)], None)
+    ways = [(stack, upload(boxes[picks])), (list(images[few]), boxes[few]), (stack[: len(few)], None)]
+    large = [cv2.resize(image, None, fx=ENLARGEMENT, fy=ENLARGEMENT) for image in images]
+    ways.append(([large[pick] for pick in few], ENLARGEMENT * boxes[few]))
 
     def row(name: str, model: gpuforest.Model) -> tuple[str, ...]:
         return f"`{name}`", *(f"{len(way[0]) / bench.seconds(partial(model.predict, *way)):,.0f}" for way in ways)
 
     header = f"Faces a second, in images of {images.shape[1]} px", "On the device", "From the host", "With detection"
-    print_table(header, (row(*named) for named in bench.models()))
+    print_table((*header, f"From the host, {ENLARGEMENT} times the size"), (row(*named) for named in bench.models()))
 
 
 def latency(bench: Bench) -> None:
@@ -182,9 +187,11 @@ def training(bench: Bench) -> None:
 
 
 def _check(commands: dict[str, list[str]]) -> None:
-    """Run the commands side by side."""
-    run = partial(subprocess.run, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    with ThreadPoolExecutor() as pool:
+    """Run the commands side by side, each with its share of the cores."""
+    threads = str(max(os.cpu_count() // len(commands), 1))
+    environment = {**os.environ, "OMP_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": threads}
+    run = partial(subprocess.run, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment)
+    with ThreadPoolExecutor(len(commands)) as pool:
         results = dict(zip(commands, pool.map(run, commands.values()), strict=True))
     summaries = ((name, done.stdout.strip().rpartition("\n")[2].strip("= ")) for name, done in results.items())
     print_table(("Check", "Result"), summaries)
@@ -198,8 +205,13 @@ def _pytest(*words: str) -> list[str]:
 
 
 def tests(bench: Bench) -> None:
-    workers = ["-n", "6"] if find_spec("xdist") and bench.sizes.repeats else []
-    _check({"`pytest -m gpu`": _pytest(*workers, *bench.sizes.tests)})
+    """They spend their time on the host, in compiling and in training small models, so processes share them."""
+    listing = subprocess.run(_pytest("--collect-only", *bench.sizes.tests), stdout=subprocess.PIPE, text=True)
+    if listing.returncode:
+        sys.exit(f"{listing.stdout}\nthe tests could not be listed")
+    names = [line for line in listing.stdout.splitlines() if line.startswith("tests/") and "::" in line]
+    count = min(bench.sizes.test_processes, max(os.cpu_count(), 2), len(names))
+    _check({f"`pytest -m gpu`, part {part + 1} of {count}": _pytest(*names[part::count]) for part in range(count)})
 
 
 def sanitizer(bench: Bench) -> None:
@@ -223,3 +235,8 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "sanitizer": sanitizer,
     "training": training,
 }
+USUAL_SECONDS, CHECKS_SECONDS = 90, 300
+
+
+def seconds_for(part: str) -> float:
+    return CHECKS_SECONDS if part in ("tests", "sanitizer") else USUAL_SECONDS

@@ -86,6 +86,10 @@ class Backend(ABC):
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """`function` of each item, in order: on a CPU's cores, or queued on a GPU."""
 
+    def map_on_cores(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """As `map`, but on the host's cores with a GPU too: for work that is mostly the host's, in small pieces."""
+        return self.map(function, items)
+
     def chunk(self, face_bytes: int) -> int:
         """How many faces that each need this much memory should go through a model's stages together."""
         return max(self.work_bytes // face_bytes, 1)

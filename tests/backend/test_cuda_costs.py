@@ -3,6 +3,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numba
 import numpy as np
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -57,3 +58,15 @@ def test_a_thread_predicts_while_another_copies_its_pixels(emulated_backend, mon
         points = predict()
         predicted.set()
         np.testing.assert_array_equal(slow.result(), points)
+
+
+def test_the_host_s_work_is_spread_over_its_cores_on_the_right_gpu(standin_cupy, monkeypatch):
+    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 4)
+    second, together = get_backend("cuda:1"), threading.Barrier(4, timeout=PATIENCE)
+
+    def work(number):
+        together.wait()
+        return second.xp.ones(1, np.int64) * second.upload(np.array(number))
+
+    results = second.map_on_cores(work, range(8))
+    assert [(result.device.id, result.item()) for result in results] == [(1, number) for number in range(8)]

@@ -119,6 +119,14 @@ class CudaBackend(CudaLayers):
         with self.active():
             return [self._in_turn(function, item) for item in items]
 
+    def map_on_cores(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        def on_this_device(item: Item) -> Result:
+            with self.active():
+                return function(item)
+
+        with self.active():
+            return self._host.map(on_this_device, items)
+
     def _in_turn(self, function: Callable[[Item], Result], item: Item) -> Result:
         if getattr(self._thread, "has_turn", False):
             return function(item)
