@@ -7,7 +7,7 @@ import pytest
 
 from gpuforest.backend import get_backend
 from gpuforest.core.errors import InputError
-from gpuforest.model import Model
+from gpuforest.model import Model, load
 from gpuforest.stages.files import BUNDLED, read_stages
 from gpuforest.training.bundle import Recipe, retrain
 from gpuforest.training.bundle_data import SOURCES
@@ -66,3 +66,12 @@ def test_a_finished_model_can_be_the_teacher(retrained, tmp_path, caplog):
     errors = [float(error) for error in re.findall(r"the teacher errs by ([\d.]+)%", caplog.text)]
     assert errors
     assert max(errors) < 6  # The boxes' mean shape is 4 pixels off, on faces of about 65.
+
+
+def test_a_few_steps_onward_keep_what_the_model_knew(retrained, tmp_path):
+    brief = [*retrained.overrides, "locate.max_steps=2", "glomface.max_steps=2"]
+    retrain(
+        replace(retrained, output=tmp_path, overrides=brief, init=str(retrained.output / "accurate.npz")), ["accurate"]
+    )
+    images, boxes, points, _ = drawn_batch(8)
+    assert abs(load(tmp_path / "accurate.npz", "cpu").predict(images, boxes).points - points).mean() < 2.5

@@ -8,7 +8,7 @@ from gpuforest.core.schemes import LFW10
 from gpuforest.io.datasets import read_boxed_faces, read_dataset
 from gpuforest.training.config import compose_settings
 from gpuforest.training.corpus import BoxedFaces, load_corpus
-from gpuforest.training.model_labels import Opinion, make_labels, with_labels
+from gpuforest.training.model_labels import Opinion, consensus, make_labels, with_labels
 
 CROP = Crop(96, 56, 0.1)
 DATA = replace(compose_settings().data, validation=0)
@@ -60,3 +60,24 @@ def test_a_hidden_flag_on_masked_face_is_dropped_only_where_a_beard_may_be(drawn
     ]
     assert np.flatnonzero(flags[0]).tolist() == [2, 3]
     assert not flags[1].any()
+
+
+def test_a_listed_beard_is_face_whatever_the_teacher_says(drawn_data, labels):
+    corpus, lower = corpus_of(drawn_data, 96), (2, 3, 4, 8, 9)
+    blind = labels | {"masks": 0 * labels["masks"], "visibility": 0 * labels["visibility"]}
+    corpus = replace(corpus, training=corpus.training[80:82])
+    listed, other = with_labels(corpus, blind, lower, lambda face: face is corpus.training[0]).training
+    assert listed.mask[int(listed.points[5].imag), int(listed.points[5].real)]
+    assert listed.flags[[0, 7]].tolist() == [0, 0]
+    assert listed.flags[list(lower)].mean() > 0.3
+    assert not other.mask.any()
+    assert not other.flags.any()
+
+
+def test_views_are_averaged_with_the_mirrored_ones_turned_back():
+    shape, seen, mask = np.array([[-1 + 1j, 2]]), np.array([[1.0, 0]]), np.array([[[1.0, 0]]])
+    mirrored = (np.array([[-2, 1 + 1j]]), seen[:, ::-1], mask[..., ::-1])
+    agreed = consensus([(shape, seen, mask)], [mirrored], [1, 0])
+    assert [part.tolist() for part in agreed] == [shape.tolist(), [0], [[1, 0]], [[[255, 0]]]]
+    split = consensus([(shape + 1, seen, mask)], [mirrored], [1, 0])
+    assert (split.shapes.tolist(), split.doubts.tolist()) == ((shape + 0.5).tolist(), [1])
