@@ -184,7 +184,7 @@ class Model:
         regions = windows(similarities, sizes, images.xp)
 
         def fit(rows: slice) -> Faces:
-            faces = FaceBatch(images.views(image_index[rows], regions[rows]), images.send(similarities[rows]))
+            faces = FaceBatch(images.face_views(image_index[rows], regions[rows]), images.send(similarities[rows]))
             for stage in self.stages:
                 stage.apply(faces)
             given = None if boxes is None else images.send(boxes[rows])

@@ -189,6 +189,15 @@ class Backend(ABC):
         self.kernels.crop(views.table, as_pairs(transforms).reshape(-1, 4), crops)
         return crops
 
+    def colour_crop(self, views: Views, transforms: Array, size: int, channels: int, mirrored: bool) -> Array:
+        """(F, size, size, channels) uint8 RGB, or red alone. Each pixel is the mean of the square that it shows.
+
+        transforms: as for `crop`. Outside a view's window all is black, or else the window `mirrored`.
+        """
+        crops = self.xp.empty((len(transforms), size, size, channels), np.uint8)
+        self.kernels.colour_crop(views.table, as_pairs(transforms).reshape(-1, 4), mirrored, crops)
+        return crops
+
     def gradient_planes(
         self,
         crops: Array,

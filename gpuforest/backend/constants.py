@@ -10,6 +10,8 @@ COORDINATE_LIMIT = 1 << 22  # Floats are clamped to this before they become fixe
 BLEND_BITS = 6  # Fixed point of bilinear weights.
 # A crop that steps over more source pixels than these averages 2x2 or 3x3 bilinear taps.
 TWO_TAPS_STEP, THREE_TAPS_STEP = 2, 7
+# A colour crop takes one more tap a side for each pixel of its step past this many 256ths, while int32 holds the sum.
+TAP_SLACK, MOST_TAPS = 32, 32
 
 ORIENTATIONS = 8
 MAGNITUDE_PLANE, LUMA_PLANE = 8, 9

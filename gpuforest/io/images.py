@@ -129,8 +129,9 @@ def as_image(image: Any, color: str = "rgb") -> np.ndarray:
 
 
 def encode_image(image: np.ndarray, suffix: str) -> bytes:
-    """(H, W) or RGB (H, W, 3) uint8 pixels, in the format that an extension such as ".png" names."""
-    pixels = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+    """(H, W), RGB or RGBA uint8 pixels, in the format that an extension such as ".png" names."""
+    swap = cv2.COLOR_RGBA2BGRA if image.shape[2:] == (4,) else cv2.COLOR_RGB2BGR
+    pixels = image if image.ndim == 2 else cv2.cvtColor(image, swap)
     done, encoded = cv2.imencode(suffix, pixels)
     if not done:
         raise InputError(f"a {suffix} file cannot hold {image.shape[1]}x{image.shape[0]} pixels")

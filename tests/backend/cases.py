@@ -53,6 +53,10 @@ def crop(rng, faces=3, height=9, width=11, channels=3, step=1.0, layout="rgb", w
     return [photos[face % 2] for face in range(faces)], windows, transforms, height, width, channels
 
 
+def colour_crop(rng, size=5, channels=3, mirrored=False, **sizes):
+    return *crop(rng, **sizes)[:3], size, channels, bool(mirrored)
+
+
 def gradient_planes(rng, faces=4, height=20, width=24, channels=1, count=c.GRADIENT_PLANES, margin=0, floor=192):
     return pictures(rng, faces, channels, height, width), count, margin, floor
 
@@ -194,7 +198,7 @@ class Case:
         with backend.active():
             if self.make in (halve, scan):
                 return (_halved if self.make is halve else _scanned)(backend, *arguments)
-            if self.make is crop:
+            if self.make in (crop, colour_crop):
                 arguments = backend.view_images(*arguments[:2]), *arguments[2:]
             uploaded = {id(value): backend.upload(value) for value in arguments if isinstance(value, np.ndarray)}
             arguments = [uploaded.get(id(value), value) for value in arguments]
@@ -244,6 +248,15 @@ CASES = [
         *_each("step", [0, 0.3, 2, 2.9, 7, 10.5], height=5),
         *_each("layout", LAYOUTS),
         {"wild": True, "faces": 24, "height": 3, "width": 4},
+    ),
+    *_cases(
+        colour_crop,
+        *_each("size", [1, 17, 21], faces=2, step=0.9),
+        *_each("step", [0, 1.2, 3.5], mirrored=True, size=4),
+        *_each("layout", LAYOUTS, size=3),
+        {"layout": "grey", "channels": 1},
+        {"step": 40, "size": 1},
+        {"wild": True, "faces": 4, "size": 1, "mirrored": True},
     ),
     *_cases(
         gradient_planes,

@@ -60,6 +60,32 @@ def crop(images, windows, transforms, height, width, channels):
     return crops[:, :channels]
 
 
+def colour_crop(images, windows, transforms, size, channels, mirrored):
+    crops, pixel = np.empty((len(transforms), size, size, 3), np.uint8), 2**c.TRANSFORM_BITS
+    for face, (step, origin) in enumerate(transforms):
+        left, top, right, bottom = windows[face].tolist()
+        image = images[face][top : bottom + 1, left : right + 1].astype(np.int64)
+        cosine, sine, x0, y0 = (fixed(v, c.TRANSFORM_BITS) for v in (step.real, step.imag, origin.real, origin.imag))
+        count = min(max(math.ceil((math.hypot(cosine // 256, sine // 256) - c.TAP_SLACK) / 256), 1), c.MOST_TAPS)
+        taps, lengths = [256 * (2 * tap + 1) // (2 * count) - 128 for tap in range(count)], image.shape[1::-1]
+        for row, column in np.ndindex(size, size):
+            total = np.zeros(3, np.int64)
+            for u in (256 * column + tap for tap in taps):
+                for v in (256 * row + tap for tap in taps):
+                    # From the outer corner of the window's first pixel.
+                    x = x0 + (cosine * u - sine * v) // 256 - left * pixel + pixel // 2
+                    y = y0 + (sine * u + cosine * v) // 256 - top * pixel + pixel // 2
+                    turns = [divmod(at, length * pixel) for at, length in zip((x, y), lengths, strict=True)]
+                    if mirrored or not any(copy for copy, _ in turns):
+                        x, y = (
+                            (length * pixel - 1 - at if copy % 2 else at) - pixel // 2
+                            for (copy, at), length in zip(turns, lengths, strict=True)
+                        )
+                        total += bilinear(image, x * ONE // pixel, y * ONE // pixel)
+            crops[face, row, column] = (2 * total + (count * ONE) ** 2) // (2 * (count * ONE) ** 2)
+    return crops[..., :channels]
+
+
 def gradient_planes(crops, count, margin, floor):
     height, width = crops.shape[2] // 2, crops.shape[3] // 2
     planes = np.zeros((len(crops), count, height, width), np.uint8)

@@ -27,6 +27,7 @@ TYPICAL = [
 AREA = {"faces": (1, 3), "height": (2, 70), "width": (2, 70)}
 RANGES = {
     cases.crop: AREA | {"step": (0, 12), "wild": (0, 1)},
+    cases.colour_crop: {"size": (1, 45), "step": (0, 4), "mirrored": (0, 1)},
     cases.gradient_planes: AREA | {"margin": (0, 4), "channels": (1, 3)},
     cases.face_planes: AREA | {"margin": (0, 4), "radius": (0, 30)},
     cases.box_means: AREA | {"radius": (0, 40)},

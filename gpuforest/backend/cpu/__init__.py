@@ -14,7 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 from gpuforest.backend import constants
 from gpuforest.backend.base import Backend, Item, Result, Views
-from gpuforest.backend.cpu import crop, octaves, patches, planes, reads, scan, trees
+from gpuforest.backend.cpu import colour_crop, crop, octaves, patches, planes, reads, scan, trees
 
 
 class CpuBackend(Backend):
@@ -23,6 +23,7 @@ class CpuBackend(Backend):
     work_bytes = 8 << 20
     kernels = SimpleNamespace(
         crop=crop.crop,
+        colour_crop=colour_crop.colour_crop,
         gradient_planes=planes.gradient_planes,
         face_planes=planes.face_planes,
         box_means=planes.box_means,

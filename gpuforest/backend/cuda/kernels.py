@@ -39,6 +39,10 @@ class CudaKernels:
         blocks = faces * blocks_for(height * width, CROP_PIXELS * THREADS)
         self._launch("crop", blocks, views, transforms, channels, height, width, crops)
 
+    def colour_crop(self, views: Array, transforms: Array, mirrored: bool, crops: Array) -> None:
+        faces, size, _, channels = crops.shape
+        self._launch("colour_crop", faces * blocks_for(size * size), views, transforms, mirrored, size, channels, crops)
+
     def gradient_planes(self, crops: Array, floor: int, planes: Array) -> None:
         faces, channels, height, width = crops.shape
         blocks = faces * blocks_for(height // 2, GRADIENT_TILE) * blocks_for(width // 2, GRADIENT_TILE)
