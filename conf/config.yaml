@@ -76,6 +76,7 @@ glomface:
 # Lengths other than size and face_size are in pixels of the planes, which for `shape` are half the crop's.
 forest:
   planes: shape # Or gabor, the paper's 37 channels.
+  gabor_cell: 1 # Pixels of the crop to one of those channels'.
   size: 128
   face_size: 72
   box_radii: [2] # Sub-regions are squares with these radii.
@@ -93,10 +94,11 @@ forest:
   patches_masked: 80
   patches_unmasked: 40
   edge_share: 0.4 # Of a masked face's patches, drawn along the mask's edge.
-  point_share: 0.0 # Of the other patches, drawn near the points. They train the votes alone.
+  face_share: 0.0 # Of the other patches, centred on visible face; the rest lie off it. 0 draws them anywhere.
   tests: 160 # Candidates at each node,
   thresholds: 2 # each with this many thresholds,
   node_samples: 400 # scored on at most this many samples.
+  fewest_tests: 160 # A node with fewer samples tries fewer tests in proportion, down to this many.
   single_share: 0.35 # Of the tests, which read one sub-region alone.
   central_share: 0.5 # Of the sub-regions, drawn near the patch's centre.
   label_pairs: 16
@@ -105,7 +107,7 @@ forest:
   codebook: 4096 # Label patches that the leaves share; 0 keeps each leaf's own.
   affinity: 0.125 # Lambda of eq. 4, in face sizes.
   affinity_points: 12 # Most points that regression nodes are scored on.
-  votes_per_leaf: 3
+  votes_per_leaf: 3 # 0 gives a mask alone, from trees without regression nodes.
   variance_floor: 4.0
   proximity: 0.25
   gate: 0.5 # Votes count where the mask is above this.

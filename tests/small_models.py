@@ -23,9 +23,9 @@ _LOCATE = (
     "locate.size=24 locate.face_size=14 locate.widths=[8,16] locate.hidden=16 locate.batch=16 locate.max_steps=250"
 )
 _PAPER = (
-    "forest.trees=2 forest.faces_per_tree=60 forest.size=56 forest.face_size=44 forest.patch=12 forest.label_patch=6 "
-    "forest.box_radii=[1] forest.tests=30 forest.patches_masked=100 forest.label_pairs=32 forest.label_bits=16 "
-    "forest.regression_depth=3 forest.map_size=24 forest.map_shift=2 forest.variance_floor=2 forest.bandwidths=[1.5,3]"
+    "forest.trees=2 forest.faces_per_tree=60 forest.size=56 forest.face_size=44 forest.patch=6 forest.label_patch=3 "
+    "forest.box_radii=[0,1] forest.stride=1 forest.tests=30 forest.patches_masked=100 forest.label_pairs=32 "
+    "forest.regression_depth=3 forest.map_size=24 forest.map_shift=1 forest.bandwidths=[1.5,3]"
 )
 SMALL = {
     "points": f"preset=points {_ALIGN}".split(),

@@ -1,5 +1,5 @@
 # @package _global_
-# The structured forest of Jia, Yang and others, on the face box. docs/paper.md lists the departures.
+# The structured forest of Jia, Yang and others, on the face box. docs/forest-paper.md lists the departures.
 name: paper
 stages: [forest, visibility]
 data:
@@ -19,12 +19,13 @@ augment:
   box_scale: 0
 forest:
   planes: gabor
+  gabor_cell: 2 # So the lengths from box_radii on are half the paper's.
   size: 144
   face_size: 125
-  box_radii: [2, 4]
-  patch: 24
-  label_patch: 12
-  stride: 3
+  box_radii: [1, 2]
+  patch: 12
+  label_patch: 6
+  stride: 2
   trees: 10
   trees_per_site: 0
   depth: 25
@@ -36,26 +37,28 @@ forest:
   patches_masked: 250
   patches_unmasked: 100
   edge_share: 0.0
-  point_share: 0.5
+  face_share: 0.5
   tests: 100
   thresholds: 3
   node_samples: 300
+  fewest_tests: 100
   single_share: 0.0
   central_share: 0.0
   label_pairs: 256
-  label_bits: 64
+  label_bits: 0
   leaf_label: medoid
   codebook: 0
+  affinity: 0.125
   affinity_points: 10000
   votes_per_leaf: 10
-  variance_floor: 16.0
-  gate: 0.3
-  proximity: 0.33
+  variance_floor: 1.0
+  gate: 0.78
+  proximity: 0.25
   relax: true
-  map_size: 64
+  map_size: 32
   map_shift: 3
-  prior: 4.5
-  bandwidths: [1.5, 2.0, 3.0, 4.0, 5.0]
+  prior: 0.0
+  bandwidths: [1.0, 1.5, 2.0, 3.0]
   move: 1.0
 visibility:
   method: share

@@ -309,8 +309,8 @@ class Backend(ABC):
         """(F, L, size, size) int32 Hough maps, and (F, L, 2) int32 vote mass before and after the mask's gate.
 
         centres: (S, 2) int32 x, y of the sites. faceness: (F, S) uint8, the mask there.
-        votes: (leaves, V, 4) int16 point, x, y and weight. Offsets have VOTE_BITS; weights are at most 255.
-        vote_windows: (F, L, 4) int32: the x, y of the map's corner and the greatest squared length of a vote,
+        votes: (leaves, V, VOTE_COLUMNS) int16 point, x, y, weight and squared distance. Lengths have VOTE_BITS.
+        vote_windows: (F, L, 4) int32: the x, y of the map's corner and the greatest squared distance of a vote,
         all with VOTE_BITS, and the least faceness that passes the gate.
         A map's cell is `1 << shift` of those units wide. Mass counts only the votes that land on the map.
         """

@@ -43,7 +43,7 @@ PATCH_SPREAD = 28  # The levels that a patch's mean deviation is stretched to.
 LARGEST_PATCH = 64
 
 # Columns of a vote. A leaf's votes are sorted by distance, and a weight of 0 ends them.
-VOTE_POINT, VOTE_X, VOTE_Y, VOTE_WEIGHT = 0, 1, 2, 3
+VOTE_POINT, VOTE_X, VOTE_Y, VOTE_WEIGHT, VOTE_SQUARED_DISTANCE, VOTE_COLUMNS = 0, 1, 2, 3, 4, 5
 VOTE_BITS = 2  # Fixed point of vote offsets and of the origins of Hough maps.
 
 MODE_BITS = 6  # Fixed point of mean-shift positions.

@@ -2,7 +2,7 @@
 
 The samples of each node are one run of `order`, with the masked ones first. The host plans a level from the
 runs' sizes and draws its random numbers; the device scores and partitions it. A level waits for the device
-three times, however many nodes it has.
+up to four times, however many nodes it has.
 """
 
 from dataclasses import dataclass
@@ -55,6 +55,12 @@ class Grown:
     counts: np.ndarray
     paths: np.ndarray
 
+    def leaf_of_samples(self) -> np.ndarray:
+        by_start = np.argsort(self.starts)
+        leaves = np.empty(len(self.order), int)
+        leaves[self.order] = np.repeat(by_start, self.counts[by_start])
+        return leaves
+
 
 class Grower:
     def __init__(
@@ -105,48 +111,59 @@ class Grower:
         tallies = [self.order < self.patches.masked, self.patches.faceness[self.order]]
         masked, faceness = to_host(xp.stack([self._run_sums(tally, starts, counts) for tally in tallies]))
         mixed = np.minimum(faceness, 255 * masked - faceness) > MIXED_SHARE * 255 * masked
-        classify = self.random.random(len(starts)) < settings.classification_share
-        classify &= (depth >= settings.regression_depth) & mixed & (masked >= fewest)
-        usable = np.where(classify, masked, counts)
+        classify = mixed & (masked >= fewest)
+        if settings.votes_per_leaf:
+            classify &= self.random.random(len(starts)) < settings.classification_share
+            classify &= depth >= settings.regression_depth
+        # A classification node that finds nothing to gain is then tried as a regression node.
+        for classifying in (True, False) if settings.votes_per_leaf else (True,):
+            nodes = np.flatnonzero(classify if classifying else ~split & (counts >= fewest))
+            if len(nodes):
+                usable = (masked if classifying else counts)[nodes]
+                reads[nodes], thresholds[nodes], split[nodes] = self._best_tests(starts[nodes], usable, classifying)
+        return reads, thresholds, split
+
+    def _best_tests(
+        self, starts: np.ndarray, usable: np.ndarray, classifying: bool
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """`_choose` for nodes of one kind, which are scored on the first `usable` samples of their runs."""
+        settings, fewest = self.settings, 2 * self.settings.min_samples
+        code_length = settings.label_pairs + settings.label_bits
         # Nodes are padded to a few sizes, each a half more than the last, so that they can be stacked.
-        sizes = np.minimum(
-            np.ceil(fewest * 1.5 ** np.ceil(np.log(usable / fewest) / np.log(1.5))), settings.node_samples
-        )
-        batches = []
-        for kind, size in sorted(
-            set(zip(classify[usable >= fewest], sizes[usable >= fewest].astype(int), strict=True))
-        ):
-            nodes = np.flatnonzero((classify == kind) & (sizes == size) & (usable >= fewest))
-            width = max(settings.tests * settings.thresholds, kind * (settings.label_pairs + settings.label_bits))
+        padded = np.ceil(fewest * 1.5 ** np.ceil(np.log(usable / fewest) / np.log(1.5)))
+        sizes, batches = np.minimum(padded, settings.node_samples).astype(int), []
+        for size in np.unique(sizes):
+            nodes, tests = np.flatnonzero(sizes == size), settings.node_tests(size)
+            width = max(tests * settings.thresholds, classifying * code_length)
             each = max(self.backend.work_bytes // (16 * size * width), 1)
-            candidates = self._candidates(len(nodes))
             plan = [
                 self._picks(starts[nodes], usable[nodes], size),
-                candidates,
+                self._candidates(len(nodes), tests),
                 self._threshold_picks(usable[nodes], size),
+                *([self.label_reads(len(nodes))] if classifying else []),
             ]
-            if kind:
-                plan.append(
-                    code_reads(
-                        self.random,
-                        len(nodes),
-                        settings.label_patch,
-                        settings.label_pairs,
-                        settings.label_bits,
-                    )
-                )
-            batches += [
-                (nodes[at : at + each], *(part[at : at + each] for part in plan)) for at in range(0, len(nodes), each)
-            ]
-        start = self.backend.upload(
-            self.random.uniform(0.5, 1.5, settings.label_pairs + settings.label_bits).astype(np.float32)
+            batches += [[part[at : at + each] for part in plan] for at in range(0, len(nodes), each)]
+        start = self.backend.upload(self.random.uniform(0.5, 1.5, code_length).astype(np.float32))
+        scored = to_host(
+            self.xp.concatenate(self.backend.map(lambda batch: self._score(start, *batch), batches), axis=1)
         )
-        scored = self.backend.map(lambda batch: self._score(start, *batch[1:]), batches)
-        tests, limits, gains = to_host(xp.concatenate(scored, axis=1))
-        nodes, candidates = (np.concatenate([batch[part] for batch in batches]) for part in (0, 2))
-        reads[nodes] = candidates[np.arange(len(nodes)), tests.astype(int)]
-        thresholds[nodes], split[nodes] = limits, gains > LEAST_GAIN
-        return reads, thresholds, split
+        chosen, thresholds, gains = scored
+        winners = np.split(chosen.astype(int), np.cumsum([len(batch[1]) for batch in batches])[:-1])
+        reads = np.concatenate(
+            [batch[1][np.arange(len(won)), won] for batch, won in zip(batches, winners, strict=True)]
+        )
+        places = np.argsort(np.argsort(sizes, kind="stable"))
+        return reads[places], thresholds[places], gains[places] > LEAST_GAIN
+
+    def label_reads(self, nodes: int) -> np.ndarray:
+        """(nodes, B, 2, 3) the reads of the mask that give each node's codes."""
+        settings = self.settings
+        return code_reads(self.random, nodes, settings.label_patch, settings.label_pairs, settings.label_bits)
+
+    def classes(self, codes: Array, valid: Array, start: Array) -> Array:
+        """(N, S, K) bool: the class of each of (N, S, B) codes."""
+        first = two_classes(codes, valid, start, self.xp)
+        return self.xp.stack([first, ~first], axis=2)
 
     def _picks(self, starts: np.ndarray, usable: np.ndarray, size: int) -> np.ndarray:
         """(N, size) positions in `order`, spread evenly over each node's run, and -1 past a short run's end."""
@@ -158,9 +175,9 @@ class Grower:
         """(N, T) samples whose own differences serve as the thresholds."""
         return self.random.integers(np.minimum(usable, size)[:, None], size=(len(usable), self.settings.thresholds))
 
-    def _candidates(self, nodes: int) -> np.ndarray:
+    def _candidates(self, nodes: int, tests: int) -> np.ndarray:
         """(nodes, tests, 2, 3) reads: two sub-regions of one channel (eq. 1), or one against the plane of zeros."""
-        settings, shape = self.settings, (nodes, self.settings.tests)
+        settings, shape = self.settings, (nodes, tests)
         first = self.random.integers(len(self.siblings), size=shape, dtype=np.int8)
         second = self.sibling_table[first, self.random.integers(self.sibling_table.shape[1], size=shape, dtype=np.int8)]
         reads = np.empty((*shape, 2, 3), np.int8)
@@ -195,8 +212,7 @@ class Grower:
         else:
             offsets = upload(read_offsets(codes, *self.plane_size))
             pairs = codes_of(self.backend.differences(patches.masks, patches.mask_sites[samples], offsets))
-            classes = two_classes(pairs, valid, start, xp)
-            targets = xp.stack([classes, ~classes], axis=2).astype(np.float32) * FULL_AFFINITY
+            targets = self.classes(pairs, valid, start).astype(np.float32) * FULL_AFFINITY
         thresholds = table[xp.arange(len(picks))[:, None], upload(pivots)]
         best = best_splits(table, thresholds, targets, valid, self.settings.min_samples, xp)
         return xp.stack([part.astype(np.float32) for part in best])

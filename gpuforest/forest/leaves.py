@@ -1,25 +1,13 @@
-"""What a leaf holds: a few votes for nearby points, and a patch of the mask."""
-
-import math
+"""The patch of the mask that a leaf holds."""
 
 import numpy as np
 
-from gpuforest.backend.constants import VOTE_BITS
-from gpuforest.core.arrays import as_pairs
 from gpuforest.forest.growing import Grown
-from gpuforest.forest.labels import code_reads, codes_of
-from gpuforest.forest.settings import ForestInference, ForestSettings
+from gpuforest.forest.labels import code_reads
+from gpuforest.forest.settings import ForestSettings
 
-LEAST_RATIO = 0.2  # The proximity threshold is never relaxed by more than this factor.
 CODEBOOK_STEPS = 6
 CODEBOOK_SAMPLES = 16  # For each entry, in the steps before the last.
-
-
-def _leaf_of_samples(grown: Grown) -> np.ndarray:
-    by_start = np.argsort(grown.starts)
-    leaves = np.empty(len(grown.order), int)
-    leaves[grown.order] = np.repeat(by_start, grown.counts[by_start])
-    return leaves
 
 
 def _means(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
@@ -28,43 +16,36 @@ def _means(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
     return np.stack([np.bincount(groups, column, count) / sizes for column in values.T], axis=1, dtype=np.float32)
 
 
-def leaf_votes(
-    grown: Grown, centres: np.ndarray, points: np.ndarray, faces: np.ndarray, settings: ForestSettings
-) -> np.ndarray:
-    """(leaves, V, 4) int16 votes, nearest first: the mean offset to a point, weighted by 1 / trace of its covariance.
-
-    centres: (M,) complex64 of the patches. points: (F, L) complex64. faces: (M,) each patch's row there.
-    """
-    leaves, count = _leaf_of_samples(grown), len(grown.starts)
-    means, variances = np.empty((count, points.shape[1]), np.complex64), np.empty((count, points.shape[1]))
-    for point in range(points.shape[1]):
-        offsets = points[faces, point] - centres
-        x, y, square = _means(np.c_[offsets.real, offsets.imag, np.abs(offsets) ** 2], leaves, count).T
-        means[:, point], variances[:, point] = x + 1j * y, np.maximum(square - x * x - y * y, 0)
-    nearest = np.argsort(np.abs(means), axis=1, kind="stable")[:, : settings.votes_per_leaf]
-    offsets, spreads = np.take_along_axis(means, nearest, axis=1), np.take_along_axis(variances, nearest, axis=1)
-    weights = np.ceil(255 * settings.variance_floor / (spreads + settings.variance_floor))
-    votes = np.dstack([nearest, np.rint(as_pairs(offsets) * (1 << VOTE_BITS)).clip(-8191, 8191), weights])
-    return (votes * (np.abs(offsets) <= longest_vote(settings))[..., None]).astype(np.int16)
-
-
 def leaf_labels(grown: Grown, patches: np.ndarray, settings: ForestSettings, random: np.random.Generator) -> np.ndarray:
     """(leaves, D, D) uint8 label patches, from the (M, D, D) patches of the first M samples, which are masked."""
     count, side = len(grown.starts), settings.label_patch
-    leaves, rows = _leaf_of_samples(grown)[: len(patches)], patches.reshape(len(patches), -1)
+    leaves, rows = grown.leaf_of_samples()[: len(patches)], patches.reshape(len(patches), -1)
+    means = _means(np.asfortranarray(rows), leaves, count)
     if settings.leaf_label == "mean":
-        labels = np.rint(_means(np.asfortranarray(rows), leaves, count)).astype(np.uint8)
+        labels = np.rint(means).astype(np.uint8)
     else:
-        reads = code_reads(random, 1, side, settings.label_pairs, settings.label_bits)[0].astype(int)
-        pixels, distances = np.ascontiguousarray(rows.T).astype(np.int16), np.zeros(len(rows))
-        for (_, *first), (zero, *second) in reads + np.array([0, side // 2, side // 2]):
-            bit = codes_of(pixels[first[0] * side + first[1]] - (0 if zero else pixels[second[0] * side + second[1]]))
-            distances += (bit - _means(bit[:, None], leaves, count)[leaves, 0]) ** 2
-        ranked = np.lexsort((distances, leaves))
+        # Pairs give all face and no face one code, so medoids tie. The label nearest the leaf's mean breaks the tie.
+        spreads = np.square(rows - means[leaves]).sum(axis=1)
+        ranked = np.lexsort((spreads, _code_distances(rows, leaves, settings, random), leaves))
         owners, medoids = np.unique(leaves[ranked], return_index=True)
         labels = np.zeros((count, side * side), np.uint8)
         labels[owners] = rows[ranked[medoids]]
     return labels[_nearest_relative(grown.paths, np.unique(leaves))].reshape(count, side, side)
+
+
+def _code_distances(
+    rows: np.ndarray, leaves: np.ndarray, settings: ForestSettings, random: np.random.Generator
+) -> np.ndarray:
+    """(M,) the sum of the Hamming distances from each label's code to the others in its leaf."""
+    side = settings.label_patch
+    reads = code_reads(random, 1, side, settings.label_pairs, settings.label_bits)[0].astype(int)
+    pixels, sizes = np.ascontiguousarray(rows.T) > 127, np.bincount(leaves)[leaves]
+    distances = np.zeros(len(rows))
+    for (_, *first), (zero, *second) in reads + np.array([0, side // 2, side // 2]):
+        bit = pixels[first[0] * side + first[1]] ^ (False if zero else pixels[second[0] * side + second[1]])
+        ones = np.bincount(leaves, bit)[leaves]
+        distances += np.where(bit, sizes - ones, ones)
+    return distances
 
 
 def _nearest_relative(paths: np.ndarray, labelled: np.ndarray) -> np.ndarray:
@@ -94,12 +75,3 @@ def share_labels(labels: np.ndarray, size: int, random: np.random.Generator) -> 
         groups = nearest(some)
         book = np.where(np.bincount(groups, minlength=size)[:, None] > 0, _means(some, groups, size), book)
     return np.rint(book).astype(np.uint8).reshape(-1, *labels.shape[1:]), nearest(values)[entries].astype(np.int32)
-
-
-def vote_reach(settings: ForestInference, relaxed_by: float = 1.0) -> float:
-    """The length, in plane pixels, at which a vote's proximity (eq. 4) falls to the threshold."""
-    return -settings.affinity * settings.plane_face * math.log(settings.proximity * relaxed_by)
-
-
-def longest_vote(settings: ForestSettings) -> float:
-    return vote_reach(settings, LEAST_RATIO if settings.relax else 1)

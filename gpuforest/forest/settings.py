@@ -12,13 +12,13 @@ class ForestInference(Section):
     planes: str = one_of("gabor", "shape")
     size: int = between(16, 512)
     face_size: int = between(8, 512)
-    box_radii: list[int] = between(1, 15)
+    box_radii: list[int] = between(0, 15)
     patch: int = between(4, 64)
     label_patch: int = between(1, 32)
     stride: int = between(1, 32)
     trees_per_site: int = between(0, 1000)
     affinity: float = between(0.01, 10)
-    votes_per_leaf: int = between(1, 128)
+    votes_per_leaf: int = between(0, 128)
     proximity: float = between(1e-3, 1)
     gate: float = between(0, 1)
     relax: bool = required()
@@ -26,11 +26,12 @@ class ForestInference(Section):
     map_shift: int = between(0, 6)
     prior: float = between(0, 100)
     move: float = between(0, 1)
+    gabor_cell: int = between(1, 2, default=1)
 
     @property
     def cell(self) -> int:
         """Pixels of the crop to one pixel of the planes, in which the forest's other lengths are given."""
-        return 1 if self.planes == "gabor" else 2
+        return self.gabor_cell if self.planes == "gabor" else 2
 
     @property
     def plane_face(self) -> float:
@@ -39,6 +40,8 @@ class ForestInference(Section):
     def check(self) -> None:
         if self.label_patch < self.stride:
             self.refuse("label_patch must be at least the stride, or the mask would have holes")
+        if self.move and not self.votes_per_leaf:
+            self.refuse("move needs votes, and votes_per_leaf is 0")
         if not 0 < len(self.box_radii) <= 3 or max(self.box_radii) >= self.patch // 2:
             self.refuse("box_radii needs one to three entries that are under half the patch")
         if self.size % 8 or self.size < 4 * self.stride:
@@ -57,8 +60,9 @@ class ForestSettings(ForestInference):
     patches_masked: int = between(1, 10_000)
     patches_unmasked: int = between(0, 10_000)
     edge_share: float = between(0, 1)
-    point_share: float = between(0, 1)
+    face_share: float = between(0, 1)
     tests: int = between(1, 4096)
+    fewest_tests: int = between(1, 4096)
     thresholds: int = between(1, 64)
     single_share: float = between(0, 1)
     central_share: float = between(0, 1)
@@ -73,6 +77,10 @@ class ForestSettings(ForestInference):
 
     def tree_faces(self, faces: int) -> int:
         return min(self.faces_per_tree, MOST_COPIES * faces)
+
+    def node_tests(self, samples: int) -> int:
+        """The best of many tests on a few samples is mostly luck, and small nodes are most of the work."""
+        return min(max(self.tests * samples // self.node_samples, self.fewest_tests), self.tests)
 
     def check(self) -> None:
         super().check()

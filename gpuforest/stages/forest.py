@@ -10,12 +10,11 @@ from gpuforest.core.arrays import Array, as_complex, as_pairs, present, whole_nu
 from gpuforest.core.errors import ModelFileError
 from gpuforest.core.geometry import square_grid, to_face, to_image
 from gpuforest.forest.flat import Trees
-from gpuforest.forest.leaves import LEAST_RATIO, vote_reach
 from gpuforest.forest.settings import ForestInference, ForestSettings
+from gpuforest.forest.votes import FULL_WEIGHT, VOTE_UNIT, squared_distances, with_distances
 from gpuforest.stages.base import DataSize, FaceBatch, Mask, Stage
 from gpuforest.stages.planes import make_planes
 
-VOTE_UNIT = 1 << constants.VOTE_BITS
 FALLOFF = np.rint(255 * np.exp(-np.arange(constants.FALLOFF_LENGTH) / constants.FALLOFF_STEPS)).astype(np.int32)
 
 
@@ -25,10 +24,11 @@ class ForestExtras:
 
     planes: (F, P, S, S) uint8, as the mask lies but with a margin.
     vote_mass: (F, L, 2) float32 weight of the votes near each point, before and after the mask's gate.
+    It is None from a forest without votes.
     """
 
     planes: Array
-    vote_mass: Array
+    vote_mass: Array | None
 
 
 class Forest(Stage[ForestInference]):
@@ -61,22 +61,31 @@ class Forest(Stage[ForestInference]):
         return settings.tree_faces(data.faces) * ((planes.count + 3) * planes.size**2 + patches)
 
     def prepare(self) -> None:
-        settings, upload, points = self.settings, self.backend.upload, len(self.scheme)
+        settings, upload = self.settings, self.backend.upload
         self.planes = make_planes(self.backend, settings)
         self.preset = "paper" if settings.planes == "gabor" else None
         size, side = self.planes.size, settings.label_patch
-        self.face_bytes = self.planes.face_bytes + 4 * points * settings.map_size**2
+        self.face_bytes = self.planes.face_bytes
         trees = Trees.from_arrays(self.arrays)
         trees.check(self.planes.count, self.planes.margin)
         labels = self.checked("labels", np.uint8, (None, side, side))
         self.labels = upload(labels)
         self.leaf_labels = upload(self.checked("leaf_labels", np.int32, (trees.leaf_count,), (0, len(labels) - 1)))
-        votes = self.checked("votes", np.int16, (trees.leaf_count, None, 4), (-8191, 8191))
-        named, weights = votes[..., constants.VOTE_POINT], votes[..., constants.VOTE_WEIGHT]
-        if not votes.size or named.min() < 0 or named.max() >= points or weights.min() < 0 or weights.max() > 255:
-            raise ModelFileError(f"a vote is not for one of the {points} points, with a weight from 0 to 255")
-        self.votes, self.nodes = upload(votes), upload(trees.nodes(size, size))
+        self.nodes = upload(trees.nodes(size, size))
         self._lay_out_sites(trees.roots)
+        if settings.votes_per_leaf:
+            self._prepare_votes(trees.leaf_count)
+
+    def _prepare_votes(self, leaves: int) -> None:
+        settings, upload, points = self.settings, self.backend.upload, len(self.scheme)
+        self.face_bytes += 4 * points * settings.map_size**2
+        votes = with_distances(self.checked("votes", np.int16, (leaves, None, None)))
+        named, weights = votes[..., constants.VOTE_POINT], votes[..., constants.VOTE_WEIGHT]
+        if named.min() < 0 or named.max() >= points or weights.min() < 0 or weights.max() > FULL_WEIGHT:
+            raise ModelFileError(f"a vote is not for one of the {points} points, with a weight from 0 to {FULL_WEIGHT}")
+        self.votes = upload(votes)
+        # Files whose votes have no distances held none for a threshold relaxed further than this.
+        self.least_ratio = 1e-6 if self.arrays["votes"].shape == votes.shape else 0.2
         self.map_cell = (1 << settings.map_shift) / VOTE_UNIT
         self.bandwidths = upload(self.checked("bandwidths", np.int32, (points,), (16, 8 << constants.MODE_BITS)))
         self.priors = upload(self._priors(self.checked("spread", np.float32, (points, 2), (1e-6, 1e3))))
@@ -109,28 +118,37 @@ class Forest(Stage[ForestInference]):
         return np.ceil(255 * np.exp(-distances / 2)).astype(np.uint8).reshape(-1, size, size)
 
     def apply(self, faces: FaceBatch) -> None:
-        corners, maps = self.hough_maps(faces)
+        leaves = self.find_mask(faces)
+        if self.settings.votes_per_leaf:
+            corners, maps = self.hough_maps(faces, leaves)
         if self.settings.move:
             found = self.modes(faces, corners, maps, self.bandwidths)
             points = found if faces.points is None else faces.points + self.settings.move * (found - faces.points)
             self.move(faces, points)
 
-    def hough_maps(self, faces: FaceBatch) -> tuple[Array, Array]:
-        """Fill in the mask and the vote mass. Gives each map's (F, L, 2) corner, with VOTE_BITS, and the maps."""
-        backend, xp, settings, planes = self.backend, self.xp, self.settings, self.planes
+    def find_mask(self, faces: FaceBatch) -> Array:
+        """Fill in the mask. Gives the (F, T, S) leaves that the sites reach."""
+        backend, planes = self.backend, self.planes
         stack = planes(faces)
         leaves = backend.traverse(stack, self.sites, self.roots, self.nodes)
         sums = backend.fuse_mask(leaves, self.corners, self.leaf_labels, self.labels, planes.size)
         mask = sums[:, planes.inner, planes.inner].astype(np.float32)
         mask *= self.fusion_weights
         faces.mask = Mask(mask, planes.cell_transforms(faces.similarities))
+        faces.offer(ForestExtras(stack, None))
+        return leaves
+
+    def hough_maps(self, faces: FaceBatch, leaves: Array) -> tuple[Array, Array]:
+        """Fill in the vote mass. Gives each map's (F, L, 2) corner, with VOTE_BITS, and the maps."""
+        backend, xp, settings, planes = self.backend, self.xp, self.settings, self.planes
+        mask, stack = present(faces.mask).values, present(faces.offered(ForestExtras)).planes
         faceness = (mask.reshape(len(mask), -1).take(self.site_cells, axis=1) * 255 + 0.5).astype(np.uint8)
 
         expected = self.mean_on_device[None] if faces.points is None else to_face(faces.similarities, faces.points)
         corners = as_pairs(planes.cells.to_pixels(expected)) - settings.map_size * self.map_cell / 2
         vote_windows = xp.empty((len(mask), len(self.scheme), 4), np.int32)
         vote_windows[..., :2] = whole_numbers(xp.rint(corners * VOTE_UNIT), np.int32, xp)
-        vote_windows[..., 2] = int((vote_reach(settings) * VOTE_UNIT) ** 2)
+        vote_windows[..., 2] = int(squared_distances(np.float64(settings.proximity), settings, np))
         vote_windows[..., 3] = int(settings.gate * 255) + (settings.gate > 0)
 
         def vote() -> tuple[Array, Array]:
@@ -142,10 +160,8 @@ class Forest(Stage[ForestInference]):
         faces.offer(ForestExtras(stack, mass.astype(np.float32) / self.usual_mass[:, None]))
         if settings.relax:
             ratio = mass[..., 1].astype(np.float32) / xp.maximum(mass[..., 0], 1).astype(np.float32)
-            reach = vote_reach(settings) - settings.affinity * settings.plane_face * xp.log(
-                xp.maximum(ratio, LEAST_RATIO)
-            )
-            vote_windows[..., 2] = ((reach * VOTE_UNIT) ** 2).astype(np.int32)
+            relaxed = settings.proximity * xp.maximum(ratio, self.least_ratio)
+            vote_windows[..., 2] = squared_distances(relaxed, settings, xp).astype(np.int32)
             vote_windows[..., 3] *= mass[..., 1] > 0  # A gate that lets no vote through is opened.
             maps, _ = vote()
         return vote_windows[..., :2], maps

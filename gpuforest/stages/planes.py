@@ -46,11 +46,14 @@ class Planes(ABC):
         """(F, count, size, size) uint8."""
 
 
-def gabor_filters(scale: int) -> np.ndarray:
-    """(window, 2 * GABOR_ANGLES) real and imaginary parts, without their means, of unit length."""
+def gabor_filters(scale: int, cell: int) -> np.ndarray:
+    """(window, 2 * GABOR_ANGLES) real and imaginary parts, without their means, of unit length.
+
+    The window is centred on a cell: its side is even if the cell's is.
+    """
     wave_number = np.pi / 2 / np.sqrt(2) ** scale
     spread = np.pi / 2 / wave_number
-    window = square_grid(2 * round(2.5 * spread + 0.01) + 1)[:, None]
+    window = square_grid(2 * round(2.5 * spread + 0.01) + cell % 2)[:, None]
     envelope = np.exp(-(np.abs(window) ** 2) / (2 * spread**2))
     waves = np.exp(1j * wave_number * (window * np.exp(-1j * np.pi * np.arange(GABOR_ANGLES) / GABOR_ANGLES)).real)
     filters = envelope * (waves - (envelope * waves).sum(axis=0) / envelope.sum())
@@ -59,9 +62,18 @@ def gabor_filters(scale: int) -> np.ndarray:
     return np.rint(np.concatenate([filters.real, filters.imag], axis=1) * 4096).astype(np.float32) / 4096
 
 
-def _filter_bank(backend: Backend, bank: np.ndarray) -> Forward:
+def _gradient_filters(cell: int) -> np.ndarray:
+    """(window, 2): differences across the cell, over two pixels' distance."""
+    grid = square_grid(cell + 2)
+    if cell == 1:
+        return as_pairs(grid * (np.abs(grid) == 1))
+    return np.sign(as_pairs(grid)) * (np.abs(as_pairs(grid)) < 1)[:, ::-1] / 4
+
+
+def _filter_bank(backend: Backend, bank: np.ndarray, cell: int) -> Forward:
     side, count = round(len(bank) ** 0.5), bank.shape[1]
-    weights, window = {"bank.weight": bank, "bank.bias": np.zeros(count, np.float32)}, Window(side, padding=side // 2)
+    weights = {"bank.weight": bank, "bank.bias": np.zeros(count, np.float32)}
+    window = Window(side, cell, padding=(side - cell) // 2)
 
     def build(ops: InferenceLayers) -> Forward:
         return lambda grey: [ops.convolve("bank", grey, count, window).transpose(0, 3, 1, 2)]
@@ -72,16 +84,21 @@ def _filter_bank(backend: Backend, bank: np.ndarray) -> Forward:
 class GaborPlanes(Planes):
     """The paper's 37 channels (grey, 4 HOG-like, 32 Gabor), each averaged over boxes of a few sizes."""
 
-    SCRATCH_BYTES = 1200  # The largest filter's windows, as floats.
+    WINDOW_BYTES = 1200  # For each cell: the largest filter's window, as floats.
     CHANNELS = 1 + HOG_BINS + GABOR_SCALES * GABOR_ANGLES
 
     def __init__(self, backend: Backend, settings: ForestInference) -> None:
         super().__init__(backend, settings)
         self.channels = np.tile(np.arange(self.CHANNELS), len(settings.box_radii))
         self.radii = np.repeat(settings.box_radii, self.CHANNELS)
-        filters = {f"gabor{scale}": gabor_filters(scale) for scale in range(GABOR_SCALES)}
-        filters["gradient"] = as_pairs(square_grid(3) * (np.abs(square_grid(3)) == 1))
-        self.filters = {name: _filter_bank(backend, bank) for name, bank in filters.items()}
+        cell = settings.cell
+        filters = {f"gabor{scale}": gabor_filters(scale, cell) for scale in range(GABOR_SCALES)}
+        filters |= {"gradient": _gradient_filters(cell), "grey": np.full((cell**2, 1), 1 / cell**2, np.float32)}
+        self.filters = {name: _filter_bank(backend, bank, cell) for name, bank in filters.items()}
+
+    @property
+    def face_bytes(self) -> int:
+        return self.count * self.size**2 + self.WINDOW_BYTES * self.cells.size**2
 
     def _filtered(self, name: str, grey: Array) -> Array:
         """(F, filters, S, S)."""
@@ -97,7 +114,7 @@ class GaborPlanes(Planes):
         def store(first: int, values: Array) -> None:
             raw[:, first : first + values.shape[1], self.inner, self.inner] = xp.clip(values, 0, 255).astype(np.uint8)
 
-        store(0, 128 + 48 * gain * grey[:, None])
+        store(0, 128 + 48 * gain * self._filtered("grey", grey))
         x, y = self._filtered("gradient", grey).swapaxes(0, 1)
         diagonal = xp.minimum(xp.abs(x), xp.abs(y)) * xp.sign(x * y) * 2**0.5
         bins = xp.stack([xp.abs(x) - xp.abs(y), diagonal, xp.abs(y) - xp.abs(x), -diagonal], axis=1)

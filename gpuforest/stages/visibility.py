@@ -121,6 +121,7 @@ class Visibility(Stage[VisibilityInference]):
         unit = rounded_product(points, self.eye_span) if self.scheme.unit else EYE_SHARE * faces.similarities[:, 0]
         radii = xp.abs(unit / present(faces.mask).transforms[:, 0])[:, None, None]
         faces.visibility = xp.clip(mask_around(self.backend, faces, radii * self.disc).mean(axis=2), 0, 1)
-        if faces.fit_logits is None:
+        mass = present(faces.offered(ForestExtras)).vote_mass
+        if faces.fit_logits is None and mass is not None:
             # Even odds where the votes weigh a third of what they usually do.
-            faces.fit_logits = 3 * xp.log(3 * present(faces.offered(ForestExtras)).vote_mass.mean(axis=1) + 1e-3) + 1
+            faces.fit_logits = 3 * xp.log(3 * mass.mean(axis=1) + 1e-3) + 1

@@ -10,13 +10,16 @@ from gpuforest.core.arrays import Array, as_pairs, present, to_host
 from gpuforest.core.geometry import spread_points, to_face
 from gpuforest.core.progress import progress
 from gpuforest.forest.flat import Trees
-from gpuforest.forest.growing import FULL_AFFINITY, Grower, Patches
-from gpuforest.forest.leaves import leaf_labels, leaf_votes, share_labels
+from gpuforest.forest.growing import FULL_AFFINITY, Grower, Grown, Patches
+from gpuforest.forest.leaves import leaf_labels, share_labels
 from gpuforest.forest.settings import ForestSettings
+from gpuforest.forest.votes import Offsets, leaf_votes, upgraded_votes
+from gpuforest.stages.base import FaceBatch
 from gpuforest.stages.forest import Forest, ForestExtras
 from gpuforest.stages.planes import make_planes
+from gpuforest.training.augmentation import Examples, compose, jitter
 from gpuforest.training.corpus import TrainingSample
-from gpuforest.training.job import Arrays, Job
+from gpuforest.training.job import Arrays, Job, similarities_of
 from gpuforest.training.starts import crop_layers, in_chunks, perturbed_start
 
 CHECKING_FACES = 400
@@ -25,15 +28,27 @@ PRIOR_SHARES = (1, 0.5, 0.25, 0.125)  # Of its set width. The weaker the forest,
 
 
 @dataclass(frozen=True)
-class Sampled:
-    """Faces as the planes show them, without the margin.
+class TreeData:
+    """What one tree learns from. labels: (masked, D, D) uint8, the label patches of its first patches."""
 
-    patches: (M, 3) each patch's face, its centre as a flat index in the planes, and whether it has a label.
+    patches: Patches
+    labels: np.ndarray
+    offsets: Offsets
+
+
+def box_changes(faces: list[TrainingSample]) -> np.ndarray:
+    """(sources, 2) similarities that make each data set's boxes frame a face as the first set's do.
+
+    A forest does not scale a face, so it would otherwise learn every part at several sizes.
     """
-
-    masks: np.ndarray
-    points: np.ndarray
-    patches: np.ndarray
+    sources, boxes = np.array([face.source for face in faces]), np.array([face.box for face in faces])
+    own = similarities_of(faces)
+    in_boxes = np.c_[np.abs(own[:, 0] / boxes[:, 0]), (own[:, 1] - boxes[:, 1]) / boxes[:, 0]]
+    usual = np.tile(in_boxes[sources == sources.min()].mean(axis=0), (sources.max() + 1, 1))
+    for source in np.unique(sources):
+        usual[source] = in_boxes[sources == source].mean(axis=0)
+    scales = usual[:, 0] / usual[0, 0]
+    return np.c_[scales, usual[:, 1] - scales * usual[0, 1]].astype(np.complex64)
 
 
 class Trainer:
@@ -45,6 +60,7 @@ class Trainer:
         # Each chunk has its own random stream, so its size must not depend on the device.
         self.chunk = int(np.clip(CHUNK_BYTES // self.planes.face_bytes, 2, 64))
         self.stack: Array | None = None
+        self.to_first_box = box_changes(job.corpus.training)
 
     def _faces(self, random: np.random.Generator) -> tuple[list[TrainingSample], int]:
         """A tree's faces, and how many of the first teach the mask. With no masks at all, outlines stand in."""
@@ -56,70 +72,76 @@ class Trainer:
         extra = job.draw(self.count - masked, others / others.sum(), random) if self.settings.patches_unmasked else []
         return job.draw(masked, corpus.by_labels(), random) + extra, masked
 
-    def _patches(
-        self, face: int, mask: np.ndarray | None, points: np.ndarray, random: np.random.Generator
-    ) -> np.ndarray:
-        """Rows of `Sampled.patches`: along the mask's edge and near the points, as asked, and else anywhere."""
-        settings, size = self.settings, self.planes.cells.size
-        count, along = settings.patches_unmasked, np.zeros(0, int)
-        if mask is not None:
+    def _centres(self, mask: np.ndarray, labelled: bool, random: np.random.Generator) -> np.ndarray:
+        """A face's patches, as flat indices in its mask. Where that is no label, it is the outline of the points."""
+        settings, parts = self.settings, []
+        count = settings.patches_masked if labelled else settings.patches_unmasked
+        if labelled and settings.edge_share:
             window = np.ones((settings.label_patch, settings.label_patch), np.uint8)
             edge = np.flatnonzero(cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, window) > 127)
-            if len(edge):
-                along = random.choice(edge, round(settings.edge_share * settings.patches_masked))
-            count = settings.patches_masked - len(along)
-        near = as_pairs(random.choice(points, round(settings.point_share * count)))
-        near = np.rint(np.clip(random.normal(near, 0.75 * settings.affinity * settings.plane_face), 0, size - 1))
-        anywhere = random.integers(size * size, size=count - len(near))
-        cells = np.concatenate([along, anywhere, near.astype(int) @ [1, size]])
-        # Patches near the points are nearly all face. With labels, they would tilt the whole mask that way.
-        labelled = np.arange(len(cells)) < (0 if mask is None else max(len(cells) - len(near), 1))
-        return np.c_[np.full(len(cells), face), cells, labelled][np.argsort(cells, kind="stable")]
+            parts.append(random.choice(edge, round(settings.edge_share * count) if len(edge) else 0))
+            count -= len(parts[0])
+        on_face = mask > 127
+        if settings.face_share and 0 < on_face.sum() < mask.size:
+            inside = round(settings.face_share * count) if labelled else count
+            parts.append(random.choice(np.flatnonzero(on_face), inside))
+            parts.append(random.choice(np.flatnonzero(~on_face), count - inside))
+        else:
+            parts.append(random.integers(mask.size, size=count))
+        return np.sort(np.concatenate(parts))
 
-    def _sample(self, faces: list[TrainingSample], masked: int, number: int) -> Sampled:
-        """Fill `self.stack` with the faces' planes."""
+    def _start(self, faces: list[TrainingSample], random: np.random.Generator) -> tuple[Examples, FaceBatch]:
+        job, crop, augment = self.job, self.planes.crop, self.job.augmenter.settings
+        if job.stages:
+            return perturbed_start(job, faces, random)
+        # Drawn straight into the crop, a face is resampled once, as in use. Twice would blur the finest channels.
+        errors = jitter(random, len(faces), augment.box_shift, augment.box_scale, augment.roll)
+        boxes = compose(np.array([face.box for face in faces]), self.to_first_box[[face.source for face in faces]])
+        examples = job.augmenter.examples(faces, crop, compose(boxes, errors), random)
+        similarities = np.tile(np.array([crop.face, crop.centre], np.complex64), (len(faces), 1))
+        return examples, FaceBatch(job.view(examples.images), self.backend.upload(similarities))
+
+    def _sample(self, faces: list[TrainingSample], masked: int, number: int) -> list[np.ndarray]:
+        """Fill `self.stack` with the faces' planes.
+
+        Gives their masks, points and points' weights, all without the planes' margin, and each patch's face and centre.
+        """
         job, planes = self.job, self.planes
         if self.stack is None:
             self.stack = self.xp.empty((len(faces), planes.count, planes.size, planes.size), np.uint8)
 
         def sample(span: slice) -> tuple[np.ndarray, ...]:
             random = job.random("forest-faces", number, span.start)
-            examples, batch = perturbed_start(job, faces[span], random)
+            examples, batch = self._start(faces[span], random)
             present(self.stack)[span] = planes(batch)
             transforms = planes.cell_transforms(batch.similarities)
             masks = to_host(crop_layers(job, examples.masks, transforms, planes.cells.size))
-            points = examples.points
+            points, rows = examples.points, np.arange(span.start, span.stop)
             if batch.points is not None:
                 points = np.where(examples.label_weights > 0, points, to_host(batch.points))
-            points, rows = to_face(to_host(transforms), points), range(span.start, span.stop)
-            patches = [
-                self._patches(row, mask if row < masked else None, own, random)
-                for row, mask, own in zip(rows, masks, points, strict=True)
-            ]
-            return masks, points, np.concatenate(patches)
+            centres = [self._centres(mask, row < masked, random) for row, mask in zip(rows, masks, strict=True)]
+            owners = np.repeat(rows, list(map(len, centres)))
+            return masks, to_face(to_host(transforms), points), examples.label_weights, owners, np.concatenate(centres)
 
-        return Sampled(
-            *map(np.concatenate, zip(*in_chunks(job, "Planes", len(faces), sample, self.chunk), strict=True))
-        )
+        return list(map(np.concatenate, zip(*in_chunks(job, "Planes", len(faces), sample, self.chunk), strict=True)))
 
-    def _tree(self, number: int) -> Arrays:
+    def tree_data(self, number: int) -> TreeData:
+        """It is good until the next call."""
         settings, planes, upload = self.settings, self.planes, self.backend.upload
-        random = self.job.random("tree", number)
-        faces, masked_faces = self._faces(random)
-        sampled = self._sample(faces, masked_faces, number)
-        owners, cells, labelled = sampled.patches[np.argsort(-sampled.patches[:, 2], kind="stable")].T
+        faces, masked_faces = self._faces(self.job.random("tree-faces", number))
+        face_masks, points, weights, owners, cells = self._sample(faces, masked_faces, number)
         rows, columns = np.divmod(cells, planes.cells.size)
-        centres, masked = (columns + 1j * rows).astype(np.complex64), int(labelled.sum())
+        centres, masked = (columns + 1j * rows).astype(np.complex64), int((owners < masked_faces).sum())
 
         masks = np.zeros((masked_faces, 2, planes.size, planes.size), np.uint8)
-        masks[:, 0] = np.pad(sampled.masks[:masked_faces], [(0, 0), *[(planes.margin, planes.margin)] * 2], "edge")
+        masks[:, 0] = np.pad(face_masks[:masked_faces], [(0, 0), *[(planes.margin, planes.margin)] * 2], "edge")
         side, corner = settings.label_patch, planes.margin - settings.label_patch // 2
         windows = np.lib.stride_tricks.sliding_window_view(masks[:, 0, corner:, corner:], (side, side), (1, 2))
         label_patches = windows[owners[:masked], rows[:masked], columns[:masked]]
         faceness = np.zeros(len(centres), np.int64)
         faceness[:masked] = np.rint(label_patches.mean(axis=(1, 2)))
 
-        anchors = sampled.points[:, spread_points(self.job.corpus.mean_shape, settings.affinity_points)]
+        anchors = points[:, spread_points(self.job.corpus.mean_shape, settings.affinity_points)]
         distances = np.abs(anchors[owners] - centres[:, None]) / settings.plane_face
         affinity = np.rint(FULL_AFFINITY * np.exp(-distances / settings.affinity)).astype(np.float32)
         cells, area = (rows + planes.margin) * planes.size + columns + planes.margin, planes.size**2
@@ -135,12 +157,25 @@ class Trainer:
             channels=planes.channels,
             radii=planes.radii,
         )
-        grown = Grower(self.backend, patches, settings, random).grow()
-        return grown.trees.arrays() | {
-            "votes": leaf_votes(grown, centres, sampled.points, owners, settings),
-            "labels": leaf_labels(grown, label_patches, settings, random),
-            "spread": as_pairs(planes.cells.to_units(sampled.points)).std(axis=0),
-        }
+        return TreeData(patches, label_patches, Offsets(centres, owners, points, weights))
+
+    def grow(self, data: TreeData, number: int, grower: type[Grower] = Grower) -> Grown:
+        return grower(self.backend, data.patches, self.settings, self.job.random("tree", number)).grow()
+
+    def tree(self, data: TreeData, grown: Grown, number: int) -> Arrays:
+        settings = self.settings
+        labels = leaf_labels(grown, data.labels, settings, self.job.random("tree-labels", number))
+        arrays = grown.trees.arrays() | {"labels": labels}
+        if settings.votes_per_leaf:
+            arrays["votes"] = leaf_votes(grown, data.offsets, settings)
+            arrays["spread"] = as_pairs(self.planes.cells.to_units(data.offsets.points)).std(axis=0)
+        return arrays
+
+    def _saved_tree(self, number: int) -> Arrays:
+        if saved := self.job.saved(f"tree-{number}"):
+            return saved
+        data = self.tree_data(number)
+        return self.job.save(f"tree-{number}", self.tree(data, self.grow(data, number), number))
 
     def _calibrate(self, arrays: Arrays) -> Arrays:
         """On held-out faces: the width of the prior, and each point's bandwidth and usual vote mass."""
@@ -152,8 +187,8 @@ class Trainer:
         tried = [self.backend.upload(np.full(len(job.corpus.scheme), choice)) for choice in choices]
 
         def measure(span: slice) -> tuple[np.ndarray, np.ndarray]:
-            examples, batch = perturbed_start(job, faces[span], job.random("forest-check", span.start))
-            corners, maps = stages[0].hough_maps(batch)
+            examples, batch = self._start(faces[span], job.random("forest-check", span.start))
+            corners, maps = stages[0].hough_maps(batch, stages[0].find_mask(batch))
             found = [stage.modes(batch, corners, maps, bandwidths) for stage in stages for bandwidths in tried]
             misses = np.abs(to_host(self.xp.stack(found)) - examples.points)
             errors = (misses * examples.label_weights / np.abs(examples.similarities[:, :1])).sum(axis=1)
@@ -169,29 +204,32 @@ class Trainer:
             "usual_mass": usual,
         }
 
-    def run(self) -> Arrays:
+    def forest(self, trees: list[Arrays]) -> Arrays:
         job, settings, points = self.job, self.settings, len(self.job.corpus.scheme)
-        trees = [
-            job.saved(f"tree-{number}") or job.save(f"tree-{number}", self._tree(number))
-            for number in progress(range(settings.trees), "Trees")
-        ]
-        self.stack = None
-        if isinstance(job.start, Forest):
-            # The old trees stay, and take turns with the new.
-            old = job.start.arrays
-            trees.append(old | {"labels": old["labels"][old["leaf_labels"]]})
-        votes, labels = (np.concatenate([tree[name] for tree in trees]) for name in ("votes", "labels"))
+        labels = np.concatenate([tree["labels"] for tree in trees])
         codebook, entries = share_labels(labels, settings.codebook, job.random("codebook"))
-        arrays = Trees.join([Trees.from_arrays(tree) for tree in trees]).arrays() | {
-            "mean_shape": job.corpus.mean_shape,
-            "votes": votes,
-            "labels": codebook,
-            "leaf_labels": entries,
+        arrays = Trees.join([Trees.from_arrays(tree) for tree in trees]).arrays()
+        arrays |= {"mean_shape": job.corpus.mean_shape, "labels": codebook, "leaf_labels": entries}
+        if not settings.votes_per_leaf:
+            return arrays
+        arrays |= {
+            "votes": np.concatenate([tree["votes"] for tree in trees]),
             "spread": np.maximum(np.mean([tree["spread"] for tree in trees], axis=0), 1e-3).astype(np.float32),
             "bandwidths": np.full(points, 1 << MODE_BITS, np.int32),
             "usual_mass": np.ones(points, np.float32),
         }
         return self._calibrate(arrays)
+
+    def run(self) -> Arrays:
+        trees = [self._saved_tree(number) for number in progress(range(self.settings.trees), "Trees")]
+        self.stack = None
+        if isinstance(self.job.start, Forest):
+            # The old trees stay, and take turns with the new.
+            old = self.job.start.arrays
+            trees.append(old | {"labels": old["labels"][old["leaf_labels"]]})
+            if self.settings.votes_per_leaf:
+                trees[-1]["votes"] = upgraded_votes(old["votes"])
+        return self.forest(trees)
 
 
 def train_forest(job: Job, settings: ForestSettings) -> Arrays:

@@ -135,7 +135,8 @@ def fuse_mask(rng, faces=2, trees=3, sites=20, side=12, size=30):
 
 def vote(rng, faces=2, trees=3, sites=30, points=10, size=12, shift=2, each=4, wild=False):
     span = size << shift
-    columns = [(0, points), (-span // 3, span // 3 + 1), (-span // 3, span // 3 + 1), (-40, 256)]
+    offsets, distances = (-span // 3, span // 3 + 1), (0, min(span * span // 6 + 1, 2**15))
+    columns = [(0, points), offsets, offsets, (-600, 4096), distances]
     votes = np.stack([rng.integers(*column, (200, each)) for column in columns], -1).astype(np.int16)
     votes[..., c.VOTE_WEIGHT] = np.maximum(votes[..., c.VOTE_WEIGHT], 0)
     columns = [(-4, 5), (-4, 5), (0, span * span // 4 + 1), (0, 257)]

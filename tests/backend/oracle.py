@@ -235,13 +235,13 @@ def vote(leaves, centres, faceness, votes, vote_windows, size, shift):
         np.zeros((*vote_windows.shape[:2], 2), np.int32),
     )
     for (face, _, site), leaf in np.ndenumerate(leaves):
-        for point, x, y, weight in votes[leaf].tolist():
+        for point, x, y, weight, squared_distance in votes[leaf].tolist():
             if weight == 0:
                 break
-            left, top, longest_squared, gate = vote_windows[face, point].tolist()
+            left, top, furthest_squared, gate = vote_windows[face, point].tolist()
             column = (int(centres[site, 0]) * 2**c.VOTE_BITS + x - left) // 2**shift
             row = (int(centres[site, 1]) * 2**c.VOTE_BITS + y - top) // 2**shift
-            if x * x + y * y <= longest_squared and 0 <= column < size and 0 <= row < size:
+            if squared_distance <= furthest_squared and 0 <= column < size and 0 <= row < size:
                 mass[face, point, 0] += weight
                 if int(faceness[face, site]) >= gate:
                     mass[face, point, 1] += weight

@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 from gpuforest.backend import get_backend
 from gpuforest.core.arrays import to_host
 from gpuforest.forest.flat import LEAF, Trees
-from gpuforest.forest.growing import Grower, Patches
+from gpuforest.forest.growing import Grower, Grown, Patches
 from gpuforest.forest.labels import code_reads, two_classes
-from gpuforest.forest.leaves import leaf_labels, leaf_votes, share_labels
+from gpuforest.forest.leaves import leaf_labels, share_labels
 from gpuforest.forest.scoring import best_splits
+from gpuforest.forest.votes import FULL_WEIGHT, Offsets, leaf_votes
 from gpuforest.training.config import compose_settings
 
 SIDE = 24
@@ -26,7 +27,7 @@ SETTINGS = replace(
 )
 
 
-def grow(backend, count=600, masked=400, **changes):
+def grow(backend, count=600, masked=400, grower=Grower, **changes):
     """Plane 0 shows the mask, plane 1 is the x that the affinity follows, and plane 2 is noise."""
     random = np.random.default_rng(0)
     masks = np.zeros((6, 2, SIDE, SIDE), np.uint8)
@@ -46,7 +47,7 @@ def grow(backend, count=600, masked=400, **changes):
     arrays = map(backend.upload, (planes, masks, sites, mask_sites, affinity, faceness))
     patches = Patches(*arrays, masked, np.arange(3), np.zeros(3, int))
     chosen = replace(SETTINGS, **{"single_share": 0.5} | changes)
-    return Grower(backend, patches, chosen, np.random.default_rng(1)).grow(), planes, sites, labels[:masked], columns
+    return grower(backend, patches, chosen, np.random.default_rng(1)).grow(), planes, sites, labels[:masked], columns
 
 
 def plain_walk(trees, planes, site):
@@ -85,7 +86,7 @@ def test_both_devices_grow_the_same_tree(cuda_backend):
 def test_growing_waits_for_the_device_by_level_and_not_by_node(emulated_backend):
     grown = grow(emulated_backend, count=3000, masked=2000, depth=8, regression_depth=2)[0]
     assert len(grown.trees.children) > 100
-    assert emulated_backend.counts.syncs <= 3 * 8 + 1
+    assert emulated_backend.counts.syncs <= 4 * 8 + 1
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)
@@ -155,17 +156,64 @@ def test_a_medoid_is_the_label_most_like_the_others_in_its_leaf():
     np.testing.assert_array_equal(leaf_labels(grown, labels, chosen, random), usual)
 
 
-def test_votes_are_mean_offsets_nearest_first_weighted_by_their_spread():
-    grown, _, sites, _, columns = grow(get_backend("cpu"))
-    points = np.array([[18 + 2j, 6 + 0j, 500 + 0j]], np.complex64)
-    votes = leaf_votes(grown, columns.astype(np.complex64), points, np.zeros(len(sites), int), SETTINGS)
-    for leaf, start, count in zip(votes, grown.starts, grown.counts, strict=True):
-        xs = columns[grown.order[start : start + count]]
-        assert leaf[2].tolist() == [0, 0, 0, 0]
-        assert np.hypot(*leaf[0, 1:3]) <= np.hypot(*leaf[1, 1:3]) + 1
-        for point, x, y, weight in leaf[:2]:
-            assert complex(x, y) / 4 == pytest.approx(points[0, point] - xs.mean(), abs=0.2)
-            assert weight == pytest.approx(255 * 16 / (16 + xs.var()), abs=1.01)
+def one_leaf(count):
+    return Grown(None, np.arange(count), np.array([0]), np.array([count]), np.array([0]))
+
+
+def votes_of(centres, points, **changes):
+    """Of one leaf, whose patches each come from a face of their own."""
+    points = np.broadcast_to(np.complex64(points), (len(centres), np.shape(points)[-1]))
+    weights = changes.pop("weights", np.ones(points.shape))
+    offsets = Offsets(np.complex64(centres), np.arange(len(centres)), points, weights)
+    return leaf_votes(one_leaf(len(centres)), offsets, replace(SETTINGS, **changes))[0]
+
+
+@settings(derandomize=True, max_examples=30, deadline=None)
+@given(st.integers(0, 2**32 - 1), st.floats(1, 25))
+def test_votes_are_mean_offsets_nearest_first_and_weigh_one_over_their_variance(seed, spread):
+    random = np.random.default_rng(seed)
+    centres, points = random.normal(0, spread, (20, 2)) @ [1, 1j], random.normal(0, 12, (4, 2)) @ [1, 1j]
+    votes, scale = votes_of(centres, points, variance_floor=0.5), SETTINGS.affinity * SETTINGS.plane_face
+    assert sorted(votes[:, 0]) == [0, 1, 2, 3]
+    assert (np.diff(votes[:, 4]) >= 0).all()
+    for point, x, y, weight, squared in votes:
+        assert complex(x, y) / 4 == pytest.approx(points[point] - centres.mean(), abs=0.2)
+        assert weight == pytest.approx(FULL_WEIGHT * 0.5 / centres.var(), abs=1.01)
+        affinity = np.exp(-np.abs(points[point] - centres) / scale).mean()
+        assert squared == pytest.approx(min((4 * scale * np.log(affinity)) ** 2, 2**15 - 1), abs=1)
+
+
+def test_a_leaf_of_patches_from_all_round_a_point_is_far_from_it():
+    ring = 20 * np.exp(2j * np.pi * np.arange(12) / 12)
+    ((_, x, y, _, squared),) = votes_of(ring, [0])
+    assert (x, y, squared) == (0, 0, (4 * 20) ** 2)
+
+
+def test_a_point_without_a_label_hardly_moves_a_vote():
+    ((_, x, *_),) = votes_of([0, 0], [[0], [11]], weights=np.array([[1], [0]]))
+    assert x == 4
+
+
+def test_a_medoid_of_pairs_tells_all_face_from_no_face_by_the_majority():
+    chosen = replace(SETTINGS, leaf_label="medoid", label_bits=0)
+    for values in ([0, 255, 255, 0, 255], [255, 0, 0, 0, 255]):
+        labels = np.tile(np.uint8(values)[:, None, None], (1, 4, 4))
+        assert (leaf_labels(one_leaf(5), labels, chosen, np.random.default_rng(0)) == np.median(values)).all()
+
+
+def test_a_classification_node_with_nothing_to_gain_splits_by_regression():
+    class OneClass(Grower):
+        def classes(self, codes, valid, start):
+            return valid[..., None]
+
+    changes = {"regression_depth": 0, "classification_share": 1, "tests": 100, "depth": 1}
+    trees = grow(get_backend("cpu"), grower=OneClass, **changes)[0].trees
+    assert (len(trees.children), trees.reads[0, 0, 0]) == (3, 1)
+
+
+def test_a_tree_without_votes_has_no_regression_nodes():
+    sizes = [len(grow(get_backend("cpu"), masked=10, votes_per_leaf=votes, move=0)[0].starts) for votes in (0, 3)]
+    assert 1 == sizes[0] < 10 < sizes[1]
 
 
 def test_a_codebook_stays_near_its_labels_and_an_unlimited_one_is_exact():

@@ -64,7 +64,8 @@ def test_a_gate_that_passes_no_vote_is_opened(stages_of):
 def test_relaxing_lets_in_longer_votes_only_where_the_gate_took_some(stages_of):
     forest = stages_of("paper")[0]
     for gate in (0, 0.9):
-        strict, relaxed = (changed(forest, gate=gate, relax=relax).hough_maps(run([]))[1] for relax in (False, True))
+        leaves = forest.find_mask(faces := run([]))
+        strict, relaxed = (changed(forest, gate=gate, relax=on).hough_maps(faces, leaves)[1] for on in (False, True))
         heard = strict.any(axis=(2, 3))
         assert (relaxed >= strict).all()
         assert (relaxed[heard].sum() > strict[heard].sum()) == (gate > 0)
@@ -85,6 +86,16 @@ def test_points_move_their_share_of_the_way_to_the_votes(stages_of):
     np.testing.assert_array_equal(none, run([align]).points)
     np.testing.assert_allclose(half, (none + whole) / 2, atol=1e-3)
     assert np.abs(whole - none).mean() > 0.05
+
+
+def test_a_forest_without_votes_gives_the_same_mask(stages_of):
+    align, forest = stages_of("fast")[:2]
+    kept = {
+        name: forest.arrays[name] for name in forest.arrays.keys() - {"votes", "spread", "bandwidths", "usual_mass"}
+    }
+    faces = run([align, changed(forest, kept, votes_per_leaf=0)])
+    np.testing.assert_array_equal(faces.mask.values, run([align, forest]).mask.values)
+    assert faces.offered(ForestExtras).vote_mass is None
 
 
 def test_each_round_of_align_comes_closer(stages_of):

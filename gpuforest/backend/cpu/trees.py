@@ -73,16 +73,16 @@ def vote(
         rules, cells, totals = flat(vote_windows[face]), flat(maps[face]), flat(mass[face])
         for tree in range(leaves.shape[1]):
             for site in range(len(centres)):
-                first = 4 * each * leaves[face, tree, site]
-                for at in range(first, first + 4 * each, 4):
-                    weight = table[at + c.VOTE_WEIGHT]
+                first = c.VOTE_COLUMNS * each * leaves[face, tree, site]
+                for at in range(first, first + c.VOTE_COLUMNS * each, c.VOTE_COLUMNS):
+                    weight, point = table[at + c.VOTE_WEIGHT], table[at + c.VOTE_POINT]
                     if weight == 0:
                         break
-                    point, x, y = table[at + c.VOTE_POINT], table[at + c.VOTE_X], table[at + c.VOTE_Y]
-                    column = ((centres[site, 0] << c.VOTE_BITS) + x - rules[4 * point]) >> shift
-                    row = ((centres[site, 1] << c.VOTE_BITS) + y - rules[4 * point + 1]) >> shift
-                    lands = (x * x + y * y <= rules[4 * point + 2]) & (column >= 0) & (row >= 0)
-                    lands &= (column < size) & (row < size)
+                    if table[at + c.VOTE_SQUARED_DISTANCE] > rules[4 * point + 2]:
+                        continue
+                    column = ((centres[site, 0] << c.VOTE_BITS) + table[at + c.VOTE_X] - rules[4 * point]) >> shift
+                    row = ((centres[site, 1] << c.VOTE_BITS) + table[at + c.VOTE_Y] - rules[4 * point + 1]) >> shift
+                    lands = (column >= 0) & (row >= 0) & (column < size) & (row < size)
                     passed = weight * lands * (faceness[face, site] >= rules[4 * point + 3])
                     totals[2 * point] += weight * lands
                     totals[2 * point + 1] += passed

@@ -1,13 +1,11 @@
-// Casting the leaves' votes into Hough maps. One thread takes one leaf; a vote is one 8-byte load.
+// Casting the leaves' votes into Hough maps. One thread takes one leaf.
 // A vote's mass is counted by the band that holds its cell, and so exactly once.
 #include "bands.cuh"
-
-static_assert(VOTE_POINT == 0 && VOTE_X == 1 && VOTE_Y == 2 && VOTE_WEIGHT == 3, "a vote's columns");
 
 // `band_cells` must be such that no band touches more than BAND_POINTS maps.
 extern "C" __global__ void __launch_bounds__(BAND_THREADS) vote(
     i64 first_block, const int* __restrict__ leaves, int trees, int site_count,
-    const int* __restrict__ centres, const u8* __restrict__ faceness, const short4* __restrict__ votes,
+    const int* __restrict__ centres, const u8* __restrict__ faceness, const short* __restrict__ votes,
     int votes_per_leaf, const int4* __restrict__ vote_windows, int point_count, int size, int shift,
     int band_cells, int shares, int* __restrict__ maps, int* __restrict__ mass
 ) {
@@ -30,23 +28,22 @@ extern "C" __global__ void __launch_bounds__(BAND_THREADS) vote(
         const int site = walk % site_count, face_there = faceness[band.face * site_count + site];
         const i64 site_x = i64(centres[2 * site]) * (1 << VOTE_BITS);
         const i64 site_y = i64(centres[2 * site + 1]) * (1 << VOTE_BITS);
-        const short4* cast = votes + i64(leaves[band.face * walks + walk]) * votes_per_leaf;
+        const short* cast = votes + i64(leaves[band.face * walks + walk]) * votes_per_leaf * VOTE_COLUMNS;
 #pragma unroll 1
-        for (int index = 0; index < votes_per_leaf; ++index) {
-            const auto [point, x, y, weight] = __ldg(cast + index);
+        for (int index = 0; index < votes_per_leaf; ++index, cast += VOTE_COLUMNS) {
+            const int weight = cast[VOTE_WEIGHT], point = cast[VOTE_POINT], slot = point - first_point;
             if (weight == 0) break;
-            const int slot = point - first_point;
             if (slot < 0 || slot >= points) continue;
-            const auto [left, top, longest_squared, gate] = rules[slot];
-            const i64 column = (site_x + x - left) >> shift, row = (site_y + y - top) >> shift;
-            const bool lands = column >= 0 && column < size && row >= 0 && row < size;
-            if (!lands || i64(x * x) + y * y > longest_squared) continue;
+            const auto [left, top, furthest_squared, gate] = rules[slot];
+            if (cast[VOTE_SQUARED_DISTANCE] > furthest_squared) continue;
+            const i64 column = (site_x + cast[VOTE_X] - left) >> shift, row = (site_y + cast[VOTE_Y] - top) >> shift;
+            if (column < 0 || column >= size || row < 0 || row >= size) continue;
             const int cell = point * area + int(row) * size + int(column);
             if (!band.holds(cell)) continue;
-            atomicAdd(&masses[2 * slot], int(weight));
+            atomicAdd(&masses[2 * slot], weight);
             if (face_there < gate) continue;
-            atomicAdd(&masses[2 * slot + 1], int(weight));
-            atomicAdd(&cells[cell - band.first_cell], int(weight));
+            atomicAdd(&masses[2 * slot + 1], weight);
+            atomicAdd(&cells[cell - band.first_cell], weight);
         }
     }
     __syncthreads();
