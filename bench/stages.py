@@ -8,7 +8,7 @@ import threading
 import time
 import tracemalloc
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -88,18 +88,32 @@ def watched(backend: Backend) -> Iterator[list[str]]:
     figures += [f"{time.perf_counter() - started:.0f}", f"{time.process_time() - cpu:.0f}", f"{peak[0] / 1e9:.1f}"]
 
 
+def timed(function: Callable[..., object], seconds: list[float]) -> Callable[..., object]:
+    """It adds each call's CPU seconds, in whichever thread, to the list."""
+
+    def call(*arguments: object, **options: object) -> object:
+        started = time.thread_time()
+        result = function(*arguments, **options)
+        seconds.append(time.thread_time() - started)
+        return result
+
+    return call
+
+
 def training_rows(sources: Sources, overrides: list[str]):
-    settings = compose_settings(overrides)
+    settings, augmenting = compose_settings(overrides), []
     with tempfile.TemporaryDirectory() as scratch:
         job = prepare_job(sources, settings, Path(scratch))
+        job.augmenter.examples = timed(job.augmenter.examples, augmenting)
         for kind in settings.stages:
+            augmenting.clear()
             with watched(job.backend) as figures, job.backend.active():
                 train_stage(job, kind, getattr(settings, kind))
-            yield f"`{settings.name}`", kind, *figures
+            yield f"`{settings.name}`", kind, *figures, f"{sum(augmenting):.1f}"
 
 
 INFERENCE = ("Model", "Stage", "Faces a second", "Microseconds a face", "Peak MB for a chunk")
-TRAINING = ("Preset", "Stage", "Seconds", "CPU seconds", "Peak GB")
+TRAINING = ("Preset", "Stage", "Seconds", "CPU seconds", "Peak GB", "CPU seconds in augmentation")
 
 
 def main() -> None:

@@ -3,8 +3,10 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import cv2
 import numba
 import numpy as np
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -70,3 +72,31 @@ def test_the_host_s_work_is_spread_over_its_cores_on_the_right_gpu(standin_cupy,
 
     results = second.map_on_cores(work, range(8))
     assert [(result.device.id, result.item()) for result in results] == [(1, number) for number in range(8)]
+
+
+def enlarged(face, scale):
+    return cv2.resize(IMAGES[face], None, fx=scale, fy=scale), BOXES[face] * scale
+
+
+@pytest.mark.parametrize("name", ["points", "fast", "accurate"])
+def test_a_large_face_sends_only_its_crops_and_gets_the_same_result(emulated_backend, name):
+    model, counts, sent = gpuforest.load(name, "cuda"), emulated_backend.counts, []
+    for scale in (6, 16):
+        image, boxes = enlarged(0, scale)
+        counts.reset()
+        faces = model.predict(image, boxes)
+        sent.append(counts.bytes_to_device)
+    assert sent[0] == sent[1] < 100_000
+    whole = model.predict([emulated_backend.upload(image)], [boxes])
+    for field in ("points", "scores", "crop_masks"):
+        np.testing.assert_array_equal(getattr(faces, field), getattr(whole, field))
+
+
+def test_waits_grow_with_neither_the_faces_nor_their_sizes(emulated_backend):
+    model, counts, costs = gpuforest.load("points", "cuda"), emulated_backend.counts, []
+    for scales in ([1, 6], [7, 1, 2, 5, 9]):
+        counts.reset()
+        model.predict(*zip(*(enlarged(face % 3, scale) for face, scale in enumerate(scales)), strict=True))
+        costs.append((counts.syncs, counts.launches))
+        assert counts.bytes_to_device < len(scales) * large_faces.MOST_WINDOW_BYTES
+    assert costs[0] == costs[1]

@@ -155,3 +155,12 @@ def test_the_stand_in_offers_nothing_that_cupy_lacks():
     for ours, theirs in pairs:
         offered = {name for name in dir(ours) if not name.startswith("_") or inspect.isfunction(getattr(ours, name))}
         assert {name for name in offered - set(dir(theirs)) if name.endswith("__") or name[0] != "_"} <= {"__getattr__"}
+
+
+def test_bytes_moved_are_those_of_each_launch_s_arrays():
+    cupy = make_cupy()
+    values = cupy.ones(100, np.float32)
+    counts.reset()
+    target = cupy.empty(100, np.float64)
+    target[:] = (values[:] + values).astype(np.float64)
+    assert (counts.launches, counts.bytes_moved) == (3, 3 * 400 + (400 + 800) + 2 * 800)

@@ -142,6 +142,7 @@ class ndarray:
 
     def _computed(self, values):
         counts.launches += 1
+        counts.bytes_moved += values.nbytes + values.size * self.itemsize
         self._allocation.touch()
         return wrap(values)
 
@@ -186,6 +187,7 @@ class ndarray:
         key, value, values = index_operand(key), operand(value), operand(self)
         self._allocation.touch(writing=True)
         counts.launches += 1
+        counts.bytes_moved += values[key].nbytes + np.asarray(value).nbytes
         check_cast(value, self.dtype)
         values[key] = value
         if _picks(key) and np.ndim(value):

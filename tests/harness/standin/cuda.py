@@ -46,6 +46,7 @@ class RawKernel:
         self._program.launch(self._name, blocks, threads, [_as_bytes(value) for value in args])
         timeline.counts.launches += 1
         timeline.counts.kernel_launches += 1
+        timeline.counts.bytes_moved += sum(value.nbytes for value in args if isinstance(value, ndarray))
 
 
 def _touch_viewed(views):

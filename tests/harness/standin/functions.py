@@ -93,7 +93,9 @@ def _run(function, arguments, options, sources):
         values = function(*arguments, **options)
     result = None if values is None else wrap(values, sources)
     is_view = isinstance(result, ndarray) and any(result._allocation is array._allocation for array in sources)
-    counts.launches += not is_view or options.get("out") is not None
+    if not is_view or options.get("out") is not None:
+        counts.launches += 1
+        counts.bytes_moved += sum(array.nbytes for array in sources) + (0 if is_view else getattr(result, "nbytes", 0))
     return result
 
 
@@ -129,6 +131,7 @@ def _checked(path, signature):
         result = _run(function, values[:positional], dict(list(given.items())[positional:]), sources)
         if path in ("empty", "empty_like"):
             counts.launches -= 1
+            counts.bytes_moved -= result.nbytes
             result._values.reshape(-1, order="A").view(np.uint8)[:] = 0xA5  # So that unwritten outputs show.
         return result
 

@@ -24,6 +24,8 @@ class Counts:
     launches: int = 0
     """All device work: raw kernels and array operations."""
     kernel_launches: int = 0
+    bytes_moved: int = 0
+    """The sizes of each launch's arrays, added up. Pixels that are read through a view's address are left out."""
     syncs: int = 0
     """Waits of the host for the device, the hidden ones included."""
     uploads: int = 0
