@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from os import PathLike
 from pathlib import Path
@@ -25,6 +25,7 @@ from gpuforest.core.geometry import (
 from gpuforest.core.selection import Selection
 from gpuforest.detect import Candidates, bundled_detector, confirmed
 from gpuforest.faces import Faces
+from gpuforest.faces.pose import pose_network_for
 from gpuforest.io import inputs
 from gpuforest.io.inputs import DEFAULT_MIN_SIZE, Images, checked_boxes
 from gpuforest.stages import FaceBatch, Stage, order_fault
@@ -56,6 +57,7 @@ class Model:
         self._fitter = similarity_fitter(stages[0].mean_shape).astype(np.complex128)
         mask_sizes = [size for stage in stages if (size := stage.mask_size(stage.settings))]
         self.has_masks, self._mask_size = bool(mask_sizes), mask_sizes[-1] if mask_sizes else 0
+        self._faces = partial(Faces, self.scheme, pose_network=pose_network_for(self.training.get("data", ())))
         self.chunk = self.backend.chunk(max(stage.face_bytes for stage in stages))
         """How many faces go through the stages together."""
         self.batch_size = int(np.clip(self.chunk, 32, 512))
@@ -207,14 +209,14 @@ class Model:
         scores = faces.rough_scores if faces.fit_logits is None else self.backend.sigmoid(faces.fit_logits).prod(axis=1)
         boxes = similarity_boxes(faces.similarities, xp) if boxes is None else boxes
         if faces.mask is None:
-            return Faces(self.scheme, image_index, sizes, boxes, present(scores), points)
+            return self._faces(image_index, sizes, boxes, present(scores), points)
         inside = (points >= -0.5) & (points <= sizes[:, None, ::-1].astype(np.float32) - 0.5)
         visibility = present(faces.visibility) * (inside[..., 0] & inside[..., 1])
         masks = faces.mask.values
         if masks.dtype != np.uint8:
             masks = self.backend.to_bytes(masks)
         matrices = affine_matrices(faces.mask.transforms, xp)
-        return Faces(self.scheme, image_index, sizes, boxes, present(scores), points, visibility, masks, matrices)
+        return self._faces(image_index, sizes, boxes, present(scores), points, visibility, masks, matrices)
 
     def _no_faces(self, xp: Any) -> Faces:
         count = len(self.scheme)
@@ -222,7 +224,7 @@ class Model:
         layouts += [((), np.float32), ((count, 2), np.float32)]
         if self.has_masks:
             layouts += [((count,), np.float32), ((self._mask_size,) * 2, np.uint8), ((2, 3), np.float32)]
-        return Faces(self.scheme, *(xp.zeros((0, *shape), dtype) for shape, dtype in layouts))
+        return self._faces(*(xp.zeros((0, *shape), dtype) for shape, dtype in layouts))
 
 
 def _handed_over(faces: Faces, backend: Backend) -> Faces:
@@ -236,9 +238,8 @@ def load(model: str | PathLike[str] = DEFAULT_MODEL, device: str = "auto") -> Mo
     """A bundled model ("accurate", "fast" or "points") or a model file, on "auto", "cpu", "cuda" or "cuda:N"."""
     backend = get_backend(device)
     if isinstance(model, str) and model in BUNDLED:
-        return Model(
-            [stage for part in BUNDLED[model] for stage in read_stages(PRETRAINED / f"{part}.npz", backend)[0]]
-        )
+        parts = [read_stages(PRETRAINED / f"{part}.npz", backend) for part in BUNDLED[model]]
+        return Model([stage for stages, _ in parts for stage in stages], SAME_BOX, parts[-1][1]["training"])
     path = Path(model)
     if not path.exists():
         raise ModelFileError(f"there is no model file {path}; the bundled models are {', '.join(BUNDLED)}")

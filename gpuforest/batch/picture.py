@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from gpuforest.core.schemes import Scheme
 from gpuforest.faces import Faces
 from gpuforest.io.images import encode_image
 from gpuforest.io.results.jsonl import Record
@@ -55,7 +56,7 @@ class Product(Protocol):
     @property
     def folders(self) -> tuple[str, ...]: ...
 
-    @property
-    def needs_masks(self) -> bool: ...
+    def check(self, scheme: Scheme, has_masks: bool) -> None:
+        """Raise an InputError if such a model cannot give what it needs."""
 
     def add_to(self, picture: Picture) -> None: ...

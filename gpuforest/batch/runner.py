@@ -77,8 +77,7 @@ class Plan:
 def run_job(plan: Plan, engine: Engine) -> Summary:
     job, facts = plan.job, engine.facts
     for product in job.products:
-        if product.needs_masks and not facts.has_masks:
-            raise InputError(f"{next(iter(product.settings))} needs a model that gives masks, such as the default one")
+        product.check(facts.scheme, facts.has_masks)
     settings = _settings(job, facts)
     with open_output(job, settings, plan.numbered(settings)) as output:
         total, started = output.kept, time.perf_counter()

@@ -10,7 +10,7 @@ from importlib import import_module
 from gpuforest import __version__
 from gpuforest.core.errors import GpuforestError
 
-COMMANDS = ("predict", "train", "evaluate", "check", "demo", "info")
+COMMANDS = ("predict", "crop", "train", "evaluate", "check", "demo", "info")
 SOME_FAILED, WRONG_CALL, INTERRUPTED = 1, 2, 130
 
 

@@ -1,6 +1,7 @@
-"""Retrain the bundled models: python -m gpuforest.training.bundle DATA [points] [fast] [accurate] [detector]
+"""Retrain the bundled models: python -m gpuforest.training.bundle DATA [NAME...]
 
-DATA holds 300w, merlrav, cofw, lfw, scenes, celeba, fairface, wider and free, each with its train.json, and occluders.
+The names are face3d, points, fast, accurate, pose and detector. DATA holds 300w, merlrav, cofw, lfw, scenes, celeba,
+fairface, wider and free, each with its train.json; occluders; and face3d/ict68.npz.
 A teacher is trained first, and labels what the data sets do not. `teacher.KEY=VALUE` changes its GlomFace settings.
 """
 
@@ -12,6 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from gpuforest.faces.pose import NETWORKS
 from gpuforest.model import SAME_BOX, load
 from gpuforest.stages.files import BUNDLED, PRETRAINED, read_stages, write_stages
 from gpuforest.training import bundle_data
@@ -19,7 +21,9 @@ from gpuforest.training.augmentation import Augmenter
 from gpuforest.training.config import compose_settings
 from gpuforest.training.corpus import Corpus
 from gpuforest.training.detector.data import load_data
+from gpuforest.training.face3d import train_face3d
 from gpuforest.training.job import Arrays, Job, read_arrays, write_arrays
+from gpuforest.training.merlrav_pose import train_merlrav_pose
 from gpuforest.training.model_labels import labels_by, make_labels, with_labels
 from gpuforest.training.run import Sources, clear_checkpoints, prepare_job
 from gpuforest.training.stages import train_stage
@@ -92,6 +96,18 @@ def _labels(recipe: Recipe, whole: Job, corpus: Corpus) -> Arrays:
 
 
 def retrain(recipe: Recipe, names: Sequence[str]) -> None:
+    face3d = recipe.data / "face3d/ict68.npz"
+    if "face3d" in names:
+        train_face3d(face3d, recipe.output / NETWORKS["face3d"].name)
+    if set(names) - {"face3d", "pose"}:
+        _retrain_models(recipe, names)
+    if "pose" in names:
+        files = [recipe.output / f"{part}.npz" for part in ("accurate", "align")]
+        models = [load(file if file.exists() else PRETRAINED / file.name, recipe.device) for file in files]
+        train_merlrav_pose(recipe.data / "merlrav/train.json", face3d, models, recipe.output / NETWORKS["merlrav"].name)
+
+
+def _retrain_models(recipe: Recipe, names: Sequence[str]) -> None:
     parts = [part for part in PARTS if any(part in BUNDLED.get(name, ()) for name in names)]
     needs_teacher = bool(parts) and not recipe.teachers and not (recipe.labels and recipe.labels.exists())
     settings = recipe.settings("accurate" if needs_teacher or "accurate" in names else "fast")
@@ -139,7 +155,7 @@ def retrain(recipe: Recipe, names: Sequence[str]) -> None:
 
 
 def main() -> None:
-    every = [*BUNDLED, "detector"]
+    every = ["face3d", *BUNDLED, "pose", "detector"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("words", nargs="*", metavar="NAME|KEY=VALUE", help="models (default: all), and Hydra overrides")

@@ -6,6 +6,7 @@ from typing import BinaryIO, NamedTuple
 
 from gpuforest.core.schemes import Scheme
 from gpuforest.io.results.coco import write_coco
+from gpuforest.io.results.crop_table import write_crop_table
 from gpuforest.io.results.csv import write_csv
 from gpuforest.io.results.jsonl import Record
 from gpuforest.io.results.pts import pts_files
@@ -28,5 +29,6 @@ class FolderExport(NamedTuple):
 EXPORTS: dict[str, FileExport | FolderExport] = {
     "csv": FileExport("faces.csv", write_csv),
     "coco": FileExport("faces.json", write_coco),
+    "crops": FileExport("crops.csv", write_crop_table),
     "pts": FolderExport("pts", pts_files),
 }

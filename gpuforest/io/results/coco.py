@@ -68,5 +68,5 @@ def _annotations(results: Path) -> Iterator[Record]:
                 "area": round(width * height, 2),
                 "num_keypoints": len(face["points"]),
                 "keypoints": keypoints,
-                **{key: face[key] for key in ("segmentation", "score", "track_id") if key in face},
+                **{key: face[key] for key in ("segmentation", "score", "track_id", "head_pose") if key in face},
             }
