@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from gpuforest.backend import constants
+from gpuforest.core import geometry
 from gpuforest.core.arrays import Array, as_pairs
 from gpuforest.core.errors import InputError
 
@@ -53,6 +54,11 @@ class Cascades(NamedTuple):
     splits: Array
     values: Array
     rejection_thresholds: Array
+
+
+def rounder(step: float) -> np.float32:
+    """The number near which float32 has this step. To add it and take it away again rounds to that step."""
+    return np.float32(1.5 * 2**23 * step)
 
 
 class Backend(ABC):
@@ -119,6 +125,11 @@ class Backend(ABC):
         table[:, constants.VIEW_LEFT :] = windows
         return Views(table, stack)
 
+    def view_around(self, stack: Array, image_index: Array, similarities: Array) -> Views:
+        """As `view_stack`, of the windows of faces with these (F, 2) complex64 similarities."""
+        size = self.upload(np.array([stack.shape[1:3]], np.int64))
+        return self.view_stack(stack, image_index, geometry.windows(similarities, size, self.xp))
+
     def convolve(
         self,
         maps: Array,
@@ -171,6 +182,14 @@ class Backend(ABC):
     def interleave(self, crops: Array, offset: float = 0.0, gain: float = 1.0) -> Array:
         """(F, H, W, C) float32 `(crops - offset) * gain`, from (F, C, H, W) uint8 crops."""
         return (crops.transpose(0, 2, 3, 1).astype(np.float32, order="C") - offset) * gain
+
+    def round_rows(self, values: Array, step: float, linear: int, extra: Array | None = None) -> Array:
+        """(F, A + B) float32: (F, A) values and then (F, B) more, rounded to multiples of a power of two.
+
+        The columns of `values` from `linear` on pass a ReLU.
+        """
+        parts = [values[:, :linear], self.xp.maximum(values[:, linear:], 0), *([] if extra is None else [extra])]
+        return self.xp.concatenate(parts, axis=1) + rounder(step) - rounder(step)
 
     def sigmoid(self, logits: Array) -> Array:
         return 0.5 + 0.5 * self.xp.tanh(0.5 * logits)

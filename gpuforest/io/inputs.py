@@ -12,6 +12,7 @@ from PIL import Image
 
 from gpuforest.backend import Backend, Views
 from gpuforest.backend.constants import COORDINATE_LIMIT
+from gpuforest.core import geometry
 from gpuforest.core.arrays import Array, to_host
 from gpuforest.core.errors import InputError
 from gpuforest.core.threads import chunked, default_threads, in_order
@@ -127,6 +128,10 @@ def checked_points(points: Any, count: int, name: str) -> np.ndarray:
     return array
 
 
+def _sizes(images: list[Array]) -> np.ndarray:
+    return np.array([image.shape[:2] for image in images], np.int64).reshape(-1, 2)
+
+
 @dataclass(frozen=True)
 class HostImages:
     """(H, W, 3) uint8 RGB arrays of any sizes, whose boxes and results are on the host. Any may be on the device."""
@@ -142,7 +147,7 @@ class HostImages:
         return self.images[index]
 
     def sizes(self) -> np.ndarray:
-        return np.array([image.shape[:2] for image in self.images], np.int64).reshape(-1, 2)
+        return _sizes(self.images)
 
     def hold(self, array: Array) -> np.ndarray:
         """An array where these images' boxes and results are kept."""
@@ -154,6 +159,11 @@ class HostImages:
 
     def views(self, image_index: np.ndarray, windows: np.ndarray) -> Views:
         return self.backend.view_images([self.images[index] for index in image_index.tolist()], windows)
+
+    def views_around(self, image_index: np.ndarray, similarities: np.ndarray) -> Views:
+        """Views of the faces' windows, which serve only to cut crops: see `Backend.view_faces`."""
+        images = [self.images[index] for index in image_index.tolist()]
+        return self.backend.view_faces(images, geometry.windows(similarities, _sizes(images)))
 
     def face_views(self, image_index: np.ndarray, windows: np.ndarray) -> Views:
         """Views that serve only to cut crops: see `Backend.view_faces`."""
@@ -188,6 +198,9 @@ class StackedImages:
 
     def views(self, image_index: Array, windows: Array) -> Views:
         return self.backend.view_stack(self.stack, image_index, windows)
+
+    def views_around(self, image_index: Array, similarities: Array) -> Views:
+        return self.backend.view_around(self.stack, image_index, similarities)
 
     face_views = views
 

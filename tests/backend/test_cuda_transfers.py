@@ -7,7 +7,8 @@ import pytest
 
 from gpuforest.backend import constants, get_backend
 from gpuforest.backend.cuda.staging import Ring, Staging
-from gpuforest.core.arrays import to_host
+from gpuforest.core import geometry
+from gpuforest.core.arrays import as_complex, to_host
 from tests.backend import cases, oracle
 from tests.harness.standin import StreamRace
 
@@ -93,6 +94,20 @@ def test_a_stack_on_the_device_is_read_in_place(backend, key):
         views = backend.view_stack(backend.upload(stack)[key], backend.upload(index), backend.upload(windows))
         crops = to_host(backend.crop(views, backend.upload(transforms), *shape))
     np.testing.assert_array_equal(crops, oracle.crop(stack[key][index], windows, transforms, *shape))
+
+
+@pytest.mark.parametrize("key", [np.s_[:], np.s_[::-1, ::-1, ::2, ::-1]])
+def test_the_windows_of_faces_in_a_stack_are_those_of_the_host(backend, key):
+    random = np.random.default_rng(0)
+    pairs = (random.normal(30, 40, (300, 2, 2)) * [[0.2], [1]]).astype(np.float32)
+    pairs.reshape(-1)[random.choice(pairs.size, 40)] = [np.nan, np.inf, -np.inf, 1e9, -3e9] * 8
+    similarities, index = as_complex(pairs), random.integers(3, size=len(pairs))
+    with backend.active(), np.errstate(invalid="ignore"):
+        stack = backend.upload(cases.noise(random, 3, 50, 70, 3))[key]
+        regions = backend.upload(geometry.windows(similarities, np.array([stack.shape[1:3]])))
+        views = backend.view_around(stack, backend.upload(index), backend.upload(similarities))
+        wanted = backend.view_stack(stack, backend.upload(index), regions)
+    np.testing.assert_array_equal(to_host(views.table), to_host(wanted.table))
 
 
 def nested_sums(backend):

@@ -105,6 +105,8 @@ SMALL_LAYERS = [
     ("add_enlarged", floats(3, 4, 6, 8), floats(3, 2, 3, 8)),
     ("add_enlarged", floats(3, 4, 6, 5), floats(3, 2, 3, 5)),
     ("interleave", np.arange(630).astype(np.uint8).reshape(2, 3, 7, 15), 128.0, 1 / 64),
+    ("round_rows", floats(3, 101), 2.0**-3, 25),
+    ("round_rows", floats(5, 64), 2.0**-7, 64, floats(5, 9)),
     ("sigmoid", 30 * floats(3, 101)),
     ("to_bytes", np.float32([*np.linspace(0, 1, 999), np.nan, -0.1])),
 ]
@@ -122,6 +124,7 @@ def test_the_small_layers(cuda_backend, call):
         ("convolve", floats(1, 4, 4, 3), floats(3, 16), floats(16), Window(), False, floats(1, 4, 4, 3)),
         ("dense_by_part", floats(2, 3, 4), floats(2, 4, 16), floats(2, 16)),
         ("attend", floats(1, 5, 16), 4, floats(4, 4)),
+        ("round_rows", floats(3, 4), 1.0, 4, floats(2, 4)),
         ("mix", floats(5, 8), floats(3, 7, 4)),
         ("add_enlarged", floats(1, 4, 4, 8), floats(1, 2, 2, 4)),
     ],

@@ -20,8 +20,9 @@ from gpuforest.backend.cuda.source import joined_source
 from gpuforest.backend.cuda.staging import Staging
 from gpuforest.backend.cuda.startup import TURING, WHICH_EXTRA, compile_notice, failing_as, find_device
 from gpuforest.backend.cuda.streams import Streams
-from gpuforest.core.arrays import Array
+from gpuforest.core.arrays import Array, as_pairs
 from gpuforest.core.errors import DeviceError, InputError
+from gpuforest.core.geometry import WINDOW_SPAN
 
 MOST_CHUNK_BYTES = 4 << 30  # The largest cards then take longer over a chunk than Python takes to queue it.
 CHUNKS_AT_ONCE = 2  # However many threads call. One is prepared on the host while another is on the card.
@@ -108,6 +109,13 @@ class CudaBackend(CudaLayers):
 
     def view_faces(self, images: list[Array], windows: np.ndarray) -> Views:
         return split_views(self, self._host, images, windows)
+
+    def view_around(self, stack: Array, image_index: Array, similarities: Array) -> Views:
+        table = self.xp.empty((len(similarities), constants.VIEW_COLUMNS), np.int64)
+        images = address(stack), *stack.strides, *stack.shape[1:3]
+        faces = self.xp.ascontiguousarray(image_index), as_pairs(similarities), WINDOW_SPAN
+        self._launch.per_element("view_around", table, *images, *faces, lanes=constants.VIEW_COLUMNS)
+        return Views(table, stack)
 
     def crop(self, views: Views, transforms: Array, height: int, width: int, channels: int) -> Array:
         crops = super().crop(views, transforms, height, width, channels)

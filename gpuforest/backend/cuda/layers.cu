@@ -101,3 +101,16 @@ extern "C" __global__ void __launch_bounds__(THREADS) to_bytes(
     const i64 element = thread_number(first_block);
     if (element < total) bytes[element] = u8(fmaxf(probabilities[element], 0.0f) * 255.0f + 0.5f);
 }
+
+// Rows of `values` and then of `extra`, which may be null. Columns of `values` from `linear` on pass a ReLU.
+extern "C" __global__ void __launch_bounds__(THREADS) round_rows(
+    i64 first_block, const float* __restrict__ values, int width, int linear, const float* __restrict__ extra,
+    int extra_width, float rounder, i64 total, float* __restrict__ rounded
+) {
+    const i64 element = thread_number(first_block);
+    if (element >= total) return;
+    const auto [row, column] = part_of(element, width + extra_width);
+    const float value = column < width ? values[row * width + column] : extra[row * extra_width + column - width];
+    const bool cut = linear <= column && column < width && value < 0.0f;
+    rounded[element] = (cut ? 0.0f : value) + rounder - rounder;
+}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuforest.backend.base import Backend, Window
+from gpuforest.backend.base import Backend, Window, rounder
 from gpuforest.backend.cuda.kernels import WARP
 from gpuforest.backend.cuda.launcher import Launcher, address, blocks_for
 from gpuforest.backend.cuda.layout import ATTENTION_KEY, ATTENTION_SPAN, PRODUCT_THREADS
@@ -100,6 +100,12 @@ class CudaLayers(Backend):
         shape = faces, height, width, channels
         return self._each("interleave", shape, crops, channels, height * width, offset, gain, lanes=channels)
 
+    def round_rows(self, values: Array, step: float, linear: int, extra: Array | None = None) -> Array:
+        (faces, width), more = values.shape, 0 if extra is None else extra.shape[-1]
+        _require(extra is None or extra.shape == (faces, more), values, extra)
+        first, second = (None if array is None else self.xp.ascontiguousarray(array) for array in (values, extra))
+        return self._each("round_rows", (faces, width + more), first, width, linear, second, more, float(rounder(step)))
+
     def sigmoid(self, logits: Array) -> Array:
         return self._each("sigmoid", logits.shape, self.xp.ascontiguousarray(logits))
 
@@ -107,7 +113,12 @@ class CudaLayers(Backend):
         return self._each("to_bytes", probabilities.shape, self.xp.ascontiguousarray(probabilities), dtype=np.uint8)
 
     def _each(
-        self, name: str, shape: tuple[int, ...], *arguments: Array | float, lanes: int = 1, dtype: type = np.float32
+        self,
+        name: str,
+        shape: tuple[int, ...],
+        *arguments: Array | float | None,
+        lanes: int = 1,
+        dtype: type = np.float32,
     ) -> Array:
         """The output of a kernel in which a thread makes `lanes` elements."""
         output = self.xp.empty(shape, dtype)
