@@ -40,7 +40,7 @@ class RawKernel:
         (blocks,), (threads,) = grid, block
         if not (1 <= blocks <= MOST_BLOCKS and 1 <= threads <= MOST_THREADS):
             raise RuntimeError(f"CUDA_ERROR_INVALID_VALUE: {blocks} blocks of {threads} threads")
-        if self._name in ("crop", "halve", "scan_luma"):
+        if self._name in ("crop", "colour_crop", "halve", "scan_luma"):
             views = operand(args[1]).reshape(-1, VIEW_COLUMNS)
             _touch_viewed(views[views[:, VIEW_RIGHT] >= 0])
         self._program.launch(self._name, blocks, threads, [_as_bytes(value) for value in args])
