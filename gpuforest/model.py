@@ -20,7 +20,6 @@ from gpuforest.core.geometry import (
     rounded_product,
     similarity_boxes,
     similarity_fitter,
-    windows,
 )
 from gpuforest.core.selection import Selection
 from gpuforest.detect import Candidates, bundled_detector, confirmed
@@ -51,12 +50,14 @@ class Model:
         training: Mapping[str, Any] | None = None,
     ) -> None:
         self.stages, self.training = list(stages), dict(training or {})
-        self.scheme, self.backend = stages[0].scheme, stages[0].backend
+        self.scheme, self.backend, self.mean_shape = stages[0].scheme, stages[0].backend, stages[0].mean_shape
         scale, x, y = self.detection_box = tuple(map(float, detection_box))
         self._from_detection = np.array([[scale, complex(x, y)], [0, 1]], np.complex128)
-        self._fitter = similarity_fitter(stages[0].mean_shape).astype(np.complex128)
+        self._fitter = similarity_fitter(self.mean_shape).astype(np.complex128)
         mask_sizes = [size for stage in stages if (size := stage.mask_size(stage.settings))]
-        self.has_masks, self._mask_size = bool(mask_sizes), mask_sizes[-1] if mask_sizes else 0
+        # One network may give both points and a mask, though nothing taught it where a face ends.
+        self.has_masks = bool(mask_sizes) and bool(self.training.get("learnt_masks", True))
+        self._mask_size = mask_sizes[-1] if mask_sizes else 0
         self._faces = partial(Faces, self.scheme, pose_network=pose_network_for(self.training.get("data", ())))
         self.chunk = self.backend.chunk(max(stage.face_bytes for stage in stages))
         """How many faces go through the stages together."""
@@ -183,10 +184,11 @@ class Model:
     def _fit(self, images: Images, image_index: Array, similarities: Array, boxes: Array | None) -> Faces:
         """Run the stages on a chunk of faces at a time. The arguments are where `images` holds its arrays."""
         xp, sizes = self.backend.xp, images.sizes()[image_index]
-        regions = windows(similarities, sizes, images.xp)
 
         def fit(rows: slice) -> Faces:
-            faces = FaceBatch(images.face_views(image_index[rows], regions[rows]), images.send(similarities[rows]))
+            faces = FaceBatch(
+                images.views_around(image_index[rows], similarities[rows]), images.send(similarities[rows])
+            )
             for stage in self.stages:
                 stage.apply(faces)
             given = None if boxes is None else images.send(boxes[rows])
@@ -208,7 +210,7 @@ class Model:
         xp, points = self.backend.xp, as_pairs(present(faces.points))
         scores = faces.rough_scores if faces.fit_logits is None else self.backend.sigmoid(faces.fit_logits).prod(axis=1)
         boxes = similarity_boxes(faces.similarities, xp) if boxes is None else boxes
-        if faces.mask is None:
+        if faces.mask is None or not self.has_masks:
             return self._faces(image_index, sizes, boxes, present(scores), points)
         inside = (points >= -0.5) & (points <= sizes[:, None, ::-1].astype(np.float32) - 0.5)
         visibility = present(faces.visibility) * (inside[..., 0] & inside[..., 1])

@@ -165,10 +165,6 @@ class HostImages:
         images = [self.images[index] for index in image_index.tolist()]
         return self.backend.view_faces(images, geometry.windows(similarities, _sizes(images)))
 
-    def face_views(self, image_index: np.ndarray, windows: np.ndarray) -> Views:
-        """Views that serve only to cut crops: see `Backend.view_faces`."""
-        return self.backend.view_faces([self.images[index] for index in image_index.tolist()], windows)
-
 
 @dataclass(frozen=True)
 class StackedImages:
@@ -201,8 +197,6 @@ class StackedImages:
 
     def views_around(self, image_index: Array, similarities: Array) -> Views:
         return self.backend.view_around(self.stack, image_index, similarities)
-
-    face_views = views
 
 
 Images = HostImages | StackedImages

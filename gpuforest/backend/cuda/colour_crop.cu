@@ -6,7 +6,12 @@ __device__ inline i64 reflected(i64 position, i64 first, i64 last) {
     constexpr int finer = TRANSFORM_BITS - BLEND_BITS;
     const i64 start = (first - BLEND_ONE / 2) * (1 << finer), length = (last + BLEND_ONE - first) << finer;
     if (start <= position && position < start + length) return position;
-    const i64 along = ((position - start) % (2 * length) + 2 * length) % (2 * length);
+    // A remainder in 64 bits is a call that spills registers, so multiples of the period are taken off instead.
+    i64 along = position < start ? start - 1 - position : position - start, period = 2 * length;
+#pragma unroll 1
+    while (2 * period <= along) period *= 2;
+#pragma unroll 1
+    for (; period > length; period /= 2) along -= along >= period ? period : 0;
     return start + min(along, 2 * length - 1 - along);
 }
 
