@@ -12,7 +12,6 @@ import cv2
 import numpy as np
 
 import gpuforest
-from gpuforest.core.arrays import present
 from gpuforest.io.datasets import read_dataset
 from gpuforest.io.datasets.samples import Sample
 from gpuforest.io.images import read_image
@@ -59,14 +58,19 @@ def jitter(points: np.ndarray) -> tuple[float, float]:
 
 
 def flicker(results: list[gpuforest.Faces], centre: np.ndarray) -> list[float]:
-    """Mean change from frame to frame in the visibility, and in the mask in faces' areas, both in %."""
+    """Mean change from frame to frame: in the head's angles, and in % in the visibility and in the mask's area."""
     own = [
         faces[np.linalg.norm(faces.points.mean(axis=1) - centre, axis=1).argmin()] for faces in results if len(faces)
     ]
+
+    def change(member: str) -> float:
+        values = [getattr(face, member) for face in own]
+        return np.abs(np.diff(values, axis=0)).mean() if own and values[0] is not None else np.nan
+
     if not own or own[0].visibility is None:
-        return [np.nan, np.nan]
+        return [change("head_pose"), np.nan, np.nan]
     masks = np.abs(np.diff([face.mask(0) for face in own], axis=0)).sum(axis=(1, 2)) / FACE_SIZE**2
-    return [100 * np.abs(np.diff([present(face.visibility) for face in own], axis=0)).mean(), 100 * masks.mean()]
+    return [change("head_pose"), 100 * change("visibility"), 100 * masks.mean()]
 
 
 def print_steadiness(model: gpuforest.Model, samples: list[Sample], length: int) -> None:
@@ -84,6 +88,7 @@ def print_steadiness(model: gpuforest.Model, samples: list[Sample], length: int)
     names = (
         "points about their mean, px",
         "points between frames, px",
+        "head pose between frames, degrees",
         "visibility between frames, %",
         "mask between frames, % of the face",
     )

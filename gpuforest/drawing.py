@@ -73,7 +73,7 @@ def _crosses(canvas: np.ndarray, points: np.ndarray, radius: float) -> None:
 
 def _axes(canvas: np.ndarray, points: np.ndarray, rotation: np.ndarray, radius: float) -> None:
     nose, length = points[IBUG68.names.index("nose_tip")], _AXIS_PER_MARK * radius
-    directions, width = (rotation * [1, 1, -1]).T, max(1, min(round(radius * 0.8), 1000))
+    directions, width = (rotation * [1, 1, -1]).T, max(2, min(round(radius), 1000))
     for axis in np.argsort(-directions[:, 2]):  # The furthest first.
         ends = _fixed(np.array([nose, nose + length * directions[axis, :2]])).tolist()
         for colour, thickness in ((_HALO, width + 2), (AXES[axis], width)):

@@ -85,15 +85,16 @@ def outside(name: str, value: Any, least: float | None = None, most: float | Non
 def sharpness(crop: np.ndarray, five: np.ndarray) -> float:
     """The share of the contrast between neighbouring pixels that a blur takes away, around (5, 2) eyes, nose and mouth.
 
-    As a ratio it does not depend on exposure or skin tone. A slight blur comes first, so that noise counts for little.
+    As a ratio it does not depend on exposure. A slight blur comes first, so that noise counts for little. It is the
+    lesser of the shares across and down, since motion blurs in one direction.
     """
     low, high = five.min(axis=0), five.max(axis=0)
     margin = FEATURES_MARGIN * (high - low).max()
     (left, top), (right, bottom) = np.nan_to_num([low - margin, high + margin]).clip(0, len(crop) - 1).astype(int)
     grey = cv2.cvtColor(crop[top : bottom + 1, left : right + 1].astype(np.float32), cv2.COLOR_RGB2GRAY)
-    fine, coarse = (_gradient_energy(cv2.GaussianBlur(grey, (0, 0), sigma)) for sigma in (NOISE_BLUR, TEST_BLUR))
-    return max(1 - math.sqrt(coarse / fine), 0.0) if fine > 1e-3 else 0.0
+    fine, coarse = (_gradient_energies(cv2.GaussianBlur(grey, (0, 0), sigma)) for sigma in (NOISE_BLUR, TEST_BLUR))
+    return max(1 - math.sqrt((coarse / fine).max()), 0.0) if fine.min() > 1e-3 else 0.0
 
 
-def _gradient_energy(grey: np.ndarray) -> float:
-    return float(sum(np.square(np.diff(grey, axis=axis)).sum() for axis in (0, 1))) / grey.size
+def _gradient_energies(grey: np.ndarray) -> np.ndarray:
+    return np.array([cv2.norm(np.diff(grey, axis=axis), cv2.NORM_L2SQR) for axis in (0, 1)]) / grey.size

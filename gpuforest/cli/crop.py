@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for angle in ("yaw", "pitch", "roll"):
         add(f"--max-{angle}", type=number_to(180), metavar="DEGREES", help="to either side")
     add("--min-eye-openness", type=share, metavar="R", help="each eye's height over its width; 0.2 leaves out blinks")
-    add("--min-sharpness", type=share, metavar="S", help="of the crop, from 0 to 1; 0.3 leaves out clear blur")
+    add("--min-sharpness", type=share, metavar="S", help="of the crop, from 0 to 1; at 112 px, 0.3 leaves out blur")
     add("--max-faces", type=positive, metavar="N", help="the surest so many that pass, in each photo or frame")
     add_running_arguments(parser)
 
@@ -48,12 +48,13 @@ def run(arguments: argparse.Namespace) -> int:
     from gpuforest.io.results.crop_table import count_crops
 
     limits = {each.name: getattr(arguments, each.name) for each in fields(Filters)}
+    limits["min_visible"] = dict(arguments.min_visible)
     crops = Crops(
         arguments.template,
         template_named(arguments.template, arguments.size).size,
         arguments.alpha,
         ".jpg" if arguments.jpeg else ".png",
-        Filters(**limits | {"min_visible": dict(arguments.min_visible)}),
+        Filters(**limits),
     )
     detect_size = arguments.detect_size or min(arguments.min_size or DEFAULT_MIN_SIZE, DEFAULT_MIN_SIZE)
     status = run_from(arguments, products=(crops,), formats=("crops",), min_size=detect_size)

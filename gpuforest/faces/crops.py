@@ -21,8 +21,9 @@ def image_crops(
 ) -> Array:
     """(F, S, S, 3) uint8 RGB where the images are, for (F, 2) complex64 transforms from each crop to its image."""
     is_array = hasattr(images, "ndim") or inputs.on_gpu(images)
+    is_one = inputs.is_one_image(images)
     if not is_array:
-        images = [images] if inputs.is_one_image(images) else inputs.as_list(images, "images")
+        images = [images] if is_one else inputs.as_list(images, "images")
 
     def cut(backend: Backend) -> Array:
         crops = backend.xp.empty((len(transforms), template.size, template.size, 3), np.uint8)
@@ -32,6 +33,8 @@ def image_crops(
             index = backend.xp.minimum(backend.borrow(image_index), len(stack) - 1)
             return _cut(backend, _whole_views(stack, index), transforms, template, 3, crops)
         index, sizes, on_host = to_host(image_index), to_host(image_sizes), to_host(transforms)
+        if is_one and len(np.unique(index)) == 1:  # As from a stream, or picked from a larger result.
+            index = np.zeros_like(index)
         for first, group in _groups(images, stack, index, color, backend):
             rows = np.flatnonzero((first <= index) & (index < first + len(group)))
             _check_sizes(group, first, index[rows], sizes[rows])

@@ -14,7 +14,7 @@ def backend_of(array: Any) -> Backend:
     return get_backend(f"cuda:{array.__dlpack_device__()[1]}" if hasattr(array, "__dlpack_device__") else "cuda")
 
 
-def computed_beside(array: Array, compute: Callable[[Backend], Array]) -> Array:
+def computed_beside(array: Any, compute: Callable[[Backend], Array]) -> Array:
     """The result of `compute` on the array's device, in order with the caller's own work there."""
     backend = backend_of(array)
     with backend.active():

@@ -177,7 +177,7 @@ class Faces:
     def crops(self, images: Any, template: str = "arcface", size: int | None = None, *, color: str = "rgb") -> Array:
         """(F, S, S, 3) uint8 RGB, antialiased, from the same images and `color` as `predict` had.
 
-        The crops of images on a GPU stay there.
+        Faces that are all in one image need only that one. The crops of images on a GPU stay there.
         """
         chosen = template_named(template, size)
         return image_crops(images, color, self.image_index, self.image_sizes, self._transforms(chosen), chosen)

@@ -63,7 +63,7 @@ def posed_faces(face: Face3d, count: int, random: np.random.Generator) -> tuple[
 
     # What the nose hides is put where it would be on a head that is turned less.
     far = np.flatnonzero((face.mean[:, 0] < 0) & (np.arange(len(IBUG68)) >= JAW.stop))
-    midline = shapes[:, far] * np.float32([0, 1, 1])
+    midline = shapes[:, far] * (FLIP > 0)
     midline[..., 2] = (midline[..., 2] + np.minimum(midline[..., 2], shapes[:, NOSE_BRIDGE, None, 2])) / 2
     guessed = turned(np.minimum(shown_yaw, random.uniform(LEAST_GUESSED_YAW, 90, count)))
     seen[:, far] = midline @ shown.mT + (shapes[:, far] - midline) @ guessed.mT
