@@ -34,15 +34,18 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         print(f"| {' | '.join(f'{cell:.2f}' if isinstance(cell, float) else str(cell) for cell in row)} |", flush=True)
 
 
+def framed_face(sample: Sample, size: int, face: int) -> tuple[np.ndarray, np.ndarray]:
+    """A (size, size, 3) photo with the face in its middle, and the face's box."""
+    scale = face / np.sqrt(np.prod(sample.box[2:] - sample.box[:2]))
+    matrix = np.c_[np.eye(2) * scale, size / 2 - scale * (sample.box[:2] + sample.box[2:]) / 2]
+    photo = cv2.warpAffine(read_image(sample.image), matrix, (size, size), borderMode=cv2.BORDER_REPLICATE)
+    return photo, np.repeat(np.float32([size - face, size + face]), 2) / 2
+
+
 def framed_faces(data: Path, count: int, size: int = 256, face: int = 120) -> tuple[np.ndarray, np.ndarray]:
     """(N, size, size, 3) distinct test faces, all at one place so that a tracker keeps them, and (N, 1, 4) boxes."""
-    frames = []
-    for sample in read_dataset(data / "300w/common.json").samples[:count]:
-        scale = face / np.sqrt(np.prod(sample.box[2:] - sample.box[:2]))
-        matrix = np.c_[np.eye(2) * scale, size / 2 - scale * (sample.box[:2] + sample.box[2:]) / 2]
-        frames.append(cv2.warpAffine(read_image(sample.image), matrix, (size, size), borderMode=cv2.BORDER_REPLICATE))
-    box = np.repeat([size - face, size + face], 2) / 2
-    return np.array(frames), np.tile(box.astype(np.float32), (len(frames), 1, 1))
+    framed = [framed_face(sample, size, face) for sample in read_dataset(data / "300w/common.json").samples[:count]]
+    return np.array([photo for photo, _ in framed]), np.array([box[None] for _, box in framed])
 
 
 def make_photos(folder: Path, samples: list[Sample], count: int, width: int, height: int) -> None:

@@ -43,7 +43,9 @@ def one_pass(name, images, boxes):
 
 def serve(name, path):
     with np.load(path) as faces:
-        images, boxes = [image.copy() for image in faces["images"]], list(faces["boxes"])
+        sides, boxes = faces["sides"], list(faces["boxes"])
+    pixels = np.split(np.asarray(np.memmap(Path(path).with_suffix(".pixels"), mode="r")), np.cumsum(3 * sides**2)[:-1])
+    images = [image.reshape(side, side, 3) for image, side in zip(pixels, sides, strict=True)]
     run = one_pass(name, images, boxes)
     for _ in sys.stdin:
         started = time.perf_counter()

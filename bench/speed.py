@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
@@ -22,7 +23,7 @@ from bench.common import (
     add_peers_argument,
     cost_of,
     data_parser,
-    framed_faces,
+    framed_face,
     make_photos,
     peers_python,
     print_table,
@@ -32,6 +33,11 @@ from gpuforest.io.datasets import read_dataset
 PEERS = ROOT / "bench/peers.py"
 TURNS = 7
 MODELS = {"points": "dlib", "fast": "dlib", "accurate": "mediapipe"}
+PHOTO_SPAN = 256 / 120  # In face widths.
+FACE_SIZES = {
+    "Faces of 40 to 600 px": np.random.default_rng(0).permutation(np.geomspace(40, 600, 512).round().astype(int)),
+    "Faces of 120 px": [120] * 512,
+}
 
 
 def held_to(cores: int) -> list[str]:
@@ -58,10 +64,24 @@ def rates(contenders: list[tuple[str, int]], peers: Path, faces: Path) -> dict[t
     return {contender: median(values[1:]) for contender, values in turns.items()}
 
 
-def api_rows(data: Path, peers: Path, scratch: Path):
-    images, boxes = framed_faces(data, 512)
-    np.savez(scratch / "faces.npz", images=images, boxes=boxes)
-    ways = (("batched", 1), ("singly", 1), ("batched", 2))
+def write_faces(data: Path, path: Path, sizes: Sequence[int]) -> None:
+    """Distinct faces of these widths, each in a photo of its own size, which all contenders map from one file.
+
+    Every face has the same place and share in its photo, so that a tracker keeps it.
+    """
+    samples, sides, boxes = read_dataset(data / "300w/common.json").samples, [], []
+    with path.with_suffix(".pixels").open("wb") as pixels:
+        for sample, size in zip(samples, sizes, strict=False):
+            sides.append(round(size * PHOTO_SPAN))
+            image, box = framed_face(sample, sides[-1], size)
+            pixels.write(image.tobytes())
+            boxes.append(box[None])
+    np.savez(path, sides=sides, boxes=boxes)
+
+
+def api_rows(data: Path, peers: Path, scratch: Path, sizes: Sequence[int], cores: int):
+    write_faces(data, scratch / "faces.npz", sizes)
+    ways = [("batched", 1), ("singly", 1), *[("batched", 2)] * (cores > 1)]
     ours = [(f"{model} {calls}", cores) for model in MODELS for calls, cores in ways]
     rate = rates([("dlib", 1), ("mediapipe", 1), *ours], peers, scratch / "faces.npz")
 
@@ -72,7 +92,8 @@ def api_rows(data: Path, peers: Path, scratch: Path):
     for calls, label in (("batched", "one core"), ("singly", "one face a call")):
         for model, peer in MODELS.items():
             yield row(f"`{model}`, {label}", (f"{model} {calls}", 1), names[peer], (peer, 1))
-    for model in MODELS:
+    yield row("`fast`, one core", ("fast batched", 1), "`accurate`", ("accurate batched", 1))
+    for model in MODELS if cores > 1 else ():
         yield row(f"`{model}`, two cores", (f"{model} batched", 2), "itself on one core", (f"{model} batched", 1))
 
 
@@ -98,8 +119,9 @@ def main() -> None:
     arguments = parser.parse_args()
     peers = peers_python(arguments.peers)
     with tempfile.TemporaryDirectory() as scratch:
-        header = ("Work", "Faces a second", "Peer", "Its faces a second", "Ratio")
-        print_table(header, api_rows(arguments.data, peers, Path(scratch)))
+        for title, sizes in FACE_SIZES.items():
+            header = (title, "Faces a second", "Peer", "Its faces a second", "Ratio")
+            print_table(header, api_rows(arguments.data, peers, Path(scratch), sizes, len(os.sched_getaffinity(0))))
         if arguments.photos:
             header = ("Command", "Seconds", "dlib's HOG and predictor", "Ratio")
             print_table(header, cli_rows(arguments.data, peers, Path(scratch), arguments.photos))
