@@ -30,8 +30,10 @@ augment:
   box_scale: 0.16 # Standard deviation of the logarithm.
 
 align:
-  face_sizes: [22, 32, 44, 60, 76] # One round for each, in pixels.
-  points_read: [20, 32, 68, 68, 68] # Most points at which each round reads the image.
+  face_sizes: [22, 40, 40, 72, 72] # One round for each, in pixels.
+  points_read: [32, 32, 68, 68, 68] # Most points at which each round reads the image.
+  share_planes: true # A round of the size of the one before reads its planes again, and the scores read the last round.
+  visibility: true # The scores' network also says which points look hidden, for the visibility stage.
   point_width: 16
   width: 256
   copies: 8 # Augmented pictures of each face,
@@ -77,37 +79,37 @@ glomface:
 forest:
   planes: shape # Or gabor, the paper's 37 channels.
   gabor_cell: 1 # Pixels of the crop to one of those channels'.
-  size: 128
+  size: 112
   face_size: 72
   box_radii: [2] # Sub-regions are squares with these radii.
-  patch: 20
+  patch: 16
   label_patch: 8
-  stride: 3
-  trees: 8
+  stride: 4
+  trees: 6
   trees_per_site: 2 # 0 uses all trees everywhere.
   depth: 20
-  min_samples: 24
+  min_samples: 32
   regression_depth: 2 # Regression nodes only, above this depth.
   classification_share: 0.7 # Probability of a classification node below it.
-  faces_per_tree: 5000
-  masked_share: 0.85 # Of those faces, where some have masks and some do not.
-  patches_masked: 80
+  faces_per_tree: 3500
+  masked_share: 1.0 # Of those faces, where some have masks and some do not. The others teach only votes.
+  patches_masked: 100
   patches_unmasked: 40
   edge_share: 0.4 # Of a masked face's patches, drawn along the mask's edge.
   face_share: 0.0 # Of the other patches, centred on visible face; the rest lie off it. 0 draws them anywhere.
-  tests: 160 # Candidates at each node,
+  tests: 120 # Candidates at each node,
   thresholds: 2 # each with this many thresholds,
   node_samples: 400 # scored on at most this many samples.
-  fewest_tests: 160 # A node with fewer samples tries fewer tests in proportion, down to this many.
+  fewest_tests: 120 # A node with fewer samples tries fewer tests in proportion, down to this many.
   single_share: 0.35 # Of the tests, which read one sub-region alone.
   central_share: 0.5 # Of the sub-regions, drawn near the patch's centre.
   label_pairs: 16
   label_bits: 48
   leaf_label: mean # Or medoid.
-  codebook: 4096 # Label patches that the leaves share; 0 keeps each leaf's own.
+  codebook: 1024 # Label patches that the leaves share; 0 keeps each leaf's own.
   affinity: 0.125 # Lambda of eq. 4, in face sizes.
   affinity_points: 12 # Most points that regression nodes are scored on.
-  votes_per_leaf: 3 # 0 gives a mask alone, from trees without regression nodes.
+  votes_per_leaf: 0 # 0 gives a mask alone, from trees without regression nodes. After align, votes gain nothing.
   variance_floor: 4.0
   proximity: 0.25
   gate: 0.5 # Votes count where the mask is above this.
@@ -120,7 +122,8 @@ forest:
 
 context:
   width: 32
-  dilations: [1, 2, 4]
+  dilations: [1, 1] # One 3x3 convolution for each.
+  coarse_width: 48 # Of two more at half the size, before the last of those; 0 leaves them out.
   copies: 12
   max_examples: 45000
   epochs: 6

@@ -6,13 +6,13 @@ import gpuforest
 from tests.drawn_faces import write_faces
 
 _ALIGN = (
-    "align.face_sizes=[22,44] align.points_read=[10,10] align.width=32 "
+    "align.face_sizes=[22,44,44] align.points_read=[10,10,10] align.width=32 "
     "align.max_examples=500 align.starts=3 align.epochs=4"
 )
 _MASK = (
     "forest.trees=2 forest.trees_per_site=1 forest.faces_per_tree=120 forest.tests=30 forest.codebook=64 "
     "forest.size=64 forest.face_size=36 forest.patch=12 forest.label_patch=4 "
-    "context.width=16 context.max_examples=200 context.epochs=4 visibility.max_examples=200"
+    "context.width=16 context.coarse_width=16 context.max_examples=200 context.epochs=4 visibility.max_examples=200"
 )
 _GLOMFACE = (
     "glomface.size=48 glomface.face_size=30 glomface.trunk=[8,16,16,16] glomface.width=16 glomface.memory=32 "

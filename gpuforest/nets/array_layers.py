@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuforest.backend import Backend, Window
 from gpuforest.core.arrays import Array
-from gpuforest.nets.layers import PIXEL_GAIN, PIXEL_ZERO, POINTWISE
+from gpuforest.nets.layers import PIXEL_GAIN, PIXEL_ZERO, POINTWISE, from_blocks, to_blocks
 from gpuforest.nets.weights import dequantise
 
 
@@ -19,6 +19,8 @@ class ArrayLayers:
 
     def __init__(self, backend: Backend, weights: Mapping[str, Array], half: bool = False) -> None:
         self.backend, self.xp, self.weights, self.half = backend, backend.xp, weights, half
+
+    to_blocks, from_blocks = staticmethod(to_blocks), staticmethod(from_blocks)
 
     @classmethod
     def from_stored(cls, backend: Backend, stored: Mapping[str, np.ndarray], half: bool = False) -> Self:

@@ -5,46 +5,75 @@ a last digit grows to a tenth of a pixel. The detector's boxes are where it star
 """
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from gpuforest.backend import Window
-from gpuforest.nets.layers import InferenceLayers, Tensor
+from gpuforest.backend import Backend
+from gpuforest.backend.cpu import products
+from gpuforest.nets.array_layers import ArrayLayers
+from gpuforest.nets.layers import Tensor
 from gpuforest.nets.weights import SCALE, dequantise
 
 INPUT_STEP = 2.0**-7
-ROUNDER = np.float32(1.5 * 2**23 * INPUT_STEP)  # Near this number, float32 has steps of just INPUT_STEP.
+
+
+def _weight_steps(stored: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """For each layer, a power of two for each column."""
+    steps = {}
+    for name in [name.removesuffix(".weight") for name in stored if name.endswith(".weight")]:
+        if stored[f"{name}.weight{SCALE}"].min() <= 0:
+            raise ValueError(f"the scales of {name} are not positive")
+        steps[name] = np.exp2(np.floor(np.log2(stored[f"{name}.weight{SCALE}"])) - 1)
+    return steps
 
 
 def in_fixed_point(stored: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Float weights that are small multiples of a power of two in each column, and biases to match."""
     weights = dequantise(stored)
-    for name in [name.removesuffix(".weight") for name in weights if name + SCALE in stored]:
-        if stored[f"{name}.weight{SCALE}"].min() <= 0:
-            raise ValueError(f"the scales of {name} are not positive")
-        step = np.exp2(np.floor(np.log2(stored[f"{name}.weight{SCALE}"])) - 1)
+    for name, step in _weight_steps(stored).items():
         for key, unit in ((f"{name}.weight", step), (f"{name}.bias", step[..., 0, :])):
             weights[key] = np.rint(weights[key] / unit) * unit
     return weights
 
 
-class ExactLayers:
-    """Other layers, with weights from `in_fixed_point`, whose inputs are rounded to multiples of INPUT_STEP.
+class ExactLayers(ArrayLayers):
+    """Weights `in_fixed_point`, and `join` and `relu` that round to multiples of INPUT_STEP.
 
-    Layers by part must be given whole numbers.
+    So a dense layer must follow one of those two, and a layer by part must be given whole numbers.
     """
 
-    def __init__(self, layers: InferenceLayers) -> None:
-        self._layers = layers
+    def __init__(self, backend: Backend, stored: Mapping[str, np.ndarray]) -> None:
+        super().__init__(backend, {name: backend.upload(array) for name, array in in_fixed_point(stored).items()})
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._layers, name)
+    def join(self, values: Tensor, extra: Tensor) -> Tensor:
+        rows = self.flatten(values)
+        return self.backend.round_rows(rows, INPUT_STEP, rows.shape[1], extra)
 
-    def convolve(
-        self, name: str, maps: Tensor, width: int, window: Window, relu: bool = False, skip: Tensor | None = None
-    ) -> Tensor:
-        return self._layers.convolve(name, maps + ROUNDER - ROUNDER, width, window, relu, skip)
+    def relu(self, values: Tensor, linear: int = 0) -> Tensor:
+        return self.backend.round_rows(values, INPUT_STEP, linear)
+
+
+class IntegerLayers(ArrayLayers):
+    """The results of `ExactLayers`, from the CPU's integer products, which round their own inputs."""
+
+    def __init__(self, backend: Backend, stored: Mapping[str, np.ndarray]) -> None:
+        super().__init__(backend, {})
+        weights, self._packed = in_fixed_point(stored), {}
+        for name, step in _weight_steps(stored).items():
+            weight, bias = weights[f"{name}.weight"], weights[f"{name}.bias"]
+            gain = 1.0 if weight.ndim == 3 else 1 / INPUT_STEP
+            levels = (weight / step).reshape(-1, *weight.shape[-2:])
+            terms = np.stack([step[..., 0, :] / gain, bias], axis=-2).reshape(len(levels), 2, levels.shape[2])
+            self._packed[name] = levels.shape, (gain, products.packed(levels), terms.astype(np.float32))
 
     def dense(self, name: str, inputs: Tensor, width: int, gain: float = 1.0, relu: bool = False) -> Tensor:
-        return self._layers.dense(name, inputs + ROUNDER - ROUNDER, width, gain, relu)
+        """Of (F, K) inputs."""
+        return self.dense_by_part(name, inputs[:, None], width, gain, relu)[:, 0]
+
+    def dense_by_part(self, name: str, inputs: Tensor, width: int, gain: float = 1.0, relu: bool = False) -> Tensor:
+        shape, layer = self._packed[name]
+        if inputs.shape[1:] != shape[:2]:  # The kernel reads raw memory, and weights come from files.
+            raise ValueError(f"cannot multiply {inputs.shape} by {shape}")
+        outputs = np.empty((len(inputs), shape[0], shape[2]), np.float32)
+        products.dense(np.ascontiguousarray(inputs), *layer, 0.0 if relu else -np.inf, outputs)
+        return outputs

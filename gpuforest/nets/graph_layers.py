@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuforest.backend import Window
 from gpuforest.nets.graph import RUNTIME_DOMAIN, Functions, Node
-from gpuforest.nets.layers import PIXEL_GAIN, PIXEL_ZERO, STEM
+from gpuforest.nets.layers import PIXEL_GAIN, PIXEL_ZERO, STEM, from_blocks, to_blocks
 from gpuforest.nets.weights import CONVOLUTION_LEVELS, RANGE, SCALE, SUM, dequantise
 
 FORBIDDEN = -1e4  # Added to the logit of a pair that may not attend.
@@ -31,13 +31,14 @@ class Quantised(Node):
 class GraphLayers:
     """`layers.InferenceLayers` on the nodes of a graph, with weights as they are stored.
 
-    A face's sums are added in the same order in any batch, unless they are `exact` and so need no order.
+    A face's sums are added in the same order in any batch.
     """
 
     xp: Any = Functions
+    to_blocks, from_blocks = staticmethod(to_blocks), staticmethod(from_blocks)
 
-    def __init__(self, stored: Mapping[str, np.ndarray], exact: bool = False) -> None:
-        self.stored, self.weights, self.exact = stored, dequantise(stored), exact
+    def __init__(self, stored: Mapping[str, np.ndarray]) -> None:
+        self.stored, self.weights = stored, dequantise(stored)
 
     def constant(self, array: np.ndarray) -> np.ndarray:
         return array.astype(np.float32)
@@ -107,9 +108,7 @@ class GraphLayers:
         weight, bias = self._layer(name)
         if weight.shape != (*inputs.shape[1:], bias.shape[-1]):
             raise ValueError(f"cannot multiply {inputs.shape} by {weight.shape}")
-        if self.exact:
-            outputs = (inputs.swapaxes(0, 1) @ weight).swapaxes(0, 1)
-        elif bias.shape[-1] < NARROW:
+        if bias.shape[-1] < NARROW:
             # With a factor of 1, the runtime would add a lone face's products in another order.
             operands, shape = [inputs.swapaxes(0, 1), weight / 2], (len(bias), len(inputs), bias.shape[-1])
             outputs = Node(f"{RUNTIME_DOMAIN}.FusedMatMul", operands, shape, alpha=2.0).swapaxes(0, 1)

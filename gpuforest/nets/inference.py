@@ -9,7 +9,7 @@ from gpuforest.backend import Backend
 from gpuforest.backend.cpu import CpuBackend
 from gpuforest.backend.cpu.sessions import open_session
 from gpuforest.nets.array_layers import ArrayLayers
-from gpuforest.nets.exact import ExactLayers, in_fixed_point
+from gpuforest.nets.exact import ExactLayers, IntegerLayers
 from gpuforest.nets.graph import Node
 from gpuforest.nets.graph_layers import GraphLayers
 from gpuforest.nets.layers import InferenceLayers
@@ -26,25 +26,25 @@ def load_network(backend: Backend, stored: Mapping[str, np.ndarray], build: Buil
     exact: its sums are exact in float32, which a GPU must then keep to. Otherwise it may multiply in float16.
     """
     if isinstance(backend, CpuBackend):
-        return GraphNetwork(stored, build, exact)
+        return GraphNetwork(stored, build)
     return build(ArrayLayers.from_stored(backend, stored, half=not exact))
 
 
 def load_exact_network(backend: Backend, stored: Mapping[str, np.ndarray], build: Builder) -> Forward:
-    """The same, with weights and inputs rounded so that its sums are exact."""
-    return load_network(backend, in_fixed_point(stored), lambda layers: build(ExactLayers(layers)), exact=True)
+    """A `point_network`, with weights and inputs rounded so that its sums are exact."""
+    return build((IntegerLayers if isinstance(backend, CpuBackend) else ExactLayers)(backend, stored))
 
 
 class GraphNetwork:
     """It is traced at its first call, whose inputs fix all lengths but the number of faces."""
 
-    def __init__(self, stored: Mapping[str, np.ndarray], build: Builder, exact: bool = False) -> None:
-        self._stored, self._build, self._exact = stored, build, exact
+    def __init__(self, stored: Mapping[str, np.ndarray], build: Builder) -> None:
+        self._stored, self._build = stored, build
         self._session: Forward | None = None
 
     def onnx_model(self, *arrays: np.ndarray) -> bytes:
         inputs = [Node("", [], (1, *array.shape[1:]), array.dtype) for array in arrays]
-        return serialise(inputs, self._build(GraphLayers(self._stored, self._exact))(*inputs))
+        return serialise(inputs, self._build(GraphLayers(self._stored))(*inputs))
 
     def __call__(self, *arrays: np.ndarray) -> Sequence[np.ndarray]:
         if self._session is None:  # Two threads may both get here, and either one's session will do.

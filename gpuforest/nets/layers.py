@@ -77,6 +77,11 @@ class InferenceLayers(Layers, Protocol):
     def residual(self, values: Tensor, branch: Callable[[Tensor], Tensor]) -> Tensor:
         """`values + branch(values)`."""
 
+    def to_blocks(self, maps: Tensor, side: int) -> Tensor:
+        """As the function of this name, and likewise `from_blocks`."""
+
+    def from_blocks(self, blocks: Tensor, side: int) -> Tensor: ...
+
     def pixels(self, crops: Tensor) -> Tensor:
         """(F, 3, S, S) uint8 crops as `centred` maps."""
 
@@ -89,6 +94,17 @@ class InferenceLayers(Layers, Protocol):
 def centred(crops: Tensor) -> Tensor:
     """Pixels from 0 to 255, brought to about unit size."""
     return (crops - float(PIXEL_ZERO)) * PIXEL_GAIN
+
+
+def to_blocks(maps: Tensor, side: int) -> Tensor:
+    """(F, H, W, C) maps as (F, H / side, W / side, side * side * C)."""
+    faces, rows, columns = len(maps), maps.shape[1] // side, maps.shape[2] // side
+    return maps.reshape(faces, rows, side, columns, -1).swapaxes(2, 3).reshape(faces, rows, columns, -1)
+
+
+def from_blocks(blocks: Tensor, side: int) -> Tensor:
+    faces, rows, columns, _ = blocks.shape
+    return blocks.reshape(faces, rows, columns, side, -1).swapaxes(2, 3).reshape(faces, rows * side, columns * side, -1)
 
 
 def point_network(

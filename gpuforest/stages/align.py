@@ -12,14 +12,15 @@ import numpy as np
 
 from gpuforest.backend import Backend, Views
 from gpuforest.backend.constants import ORIENTATIONS
-from gpuforest.core.arrays import Array, as_complex, as_pairs, present
-from gpuforest.core.geometry import Crop, spread_points, square_grid, to_face, to_image
+from gpuforest.core.arrays import Array, as_pairs, present
+from gpuforest.core.geometry import Crop, rounded_product, spread_points, square_grid, to_face, to_image
 from gpuforest.core.settings import ExampleSettings, Section, between
 from gpuforest.nets.inference import Forward, load_exact_network
 from gpuforest.nets.layers import InferenceLayers, point_network
 from gpuforest.stages.base import Cropper, DataSize, FaceBatch, Stage
 
-FIT_FACE_SIZE, FIT_POINTS, FIT_WIDTH = 44, 32, 96
+FIT_FACE_SIZE, FIT_POINTS = 44, 32  # What the scores read, where they do not share the last round's reading.
+FIT_POINT_WIDTH, FIT_WIDTH = 8, 96
 SHAPE_GAIN = 8.0  # Brings a point's distance from the mean shape to about 1.
 STEP_PIXELS = 2.0  # An output of 1 moves a point this far in the round's crop.
 
@@ -30,10 +31,16 @@ class AlignInference(Section):
     points_read: list[int] = between(3, 10_000)
     point_width: int = between(1, 256)
     width: int = between(8, 4096)
+    share_planes: bool = False
+    visibility: bool = False
 
     def check(self) -> None:
         if not 0 < len(self.face_sizes) == len(self.points_read) <= 32:
             self.refuse("face_sizes and points_read need one entry for each of 1 to 32 rounds")
+
+    def crops_anew(self, number: int) -> bool:
+        """Whether this round cuts planes of its own."""
+        return not (self.share_planes and number and self.face_sizes[number] == self.face_sizes[number - 1])
 
 
 @dataclass(kw_only=True)
@@ -42,6 +49,13 @@ class AlignSettings(ExampleSettings, AlignInference):
     max_examples: int = between(16, 10_000_000)
     starts: int = between(1, 100)
     epochs: float = between(0.01, 1000)
+
+
+@dataclass(frozen=True)
+class AlignExtras:
+    """visibility: (F, L) log-odds, by the shape and the gradients at the points. No mask can show a turned head."""
+
+    visibility: Array
 
 
 class Reading(NamedTuple):
@@ -55,30 +69,41 @@ class Reader:
     """Crops faces upright at one size, and reads a 3x3 grid of orientations at some of their points."""
 
     def __init__(self, backend: Backend, mean_shape: np.ndarray, face_size: int, points_read: int) -> None:
-        self.backend = backend
+        self.backend, upload = backend, backend.upload
         extent = 2 * max(np.abs(mean_shape.real).max(), np.abs(mean_shape.imag).max()) + 0.15
         self.crop = Crop(2 * min(round(extent * face_size / 2) + 7, 512), face_size)
-        self.cells = self.crop.shrunk(2)
-        self.cropper, self.mean_shape = Cropper(backend, self.crop), backend.upload(mean_shape)
-        self.chosen = backend.upload(spread_points(mean_shape, points_read))
-        self.grid = backend.upload(as_pairs(square_grid(3, 2)).astype(np.int32))
+        self.cropper, cells = Cropper(backend, self.crop), self.crop.shrunk(2)
+        self.chosen = upload(spread_points(mean_shape, points_read)) if points_read < len(mean_shape) else None
+        self.grid = upload(as_pairs(square_grid(3, 2)).astype(np.int32))
+        # One product and one sum give both the points' cells and their offsets from the mean shape.
+        self.gains = upload(np.array([cells.face, SHAPE_GAIN], np.complex128).reshape(2, 1, 1))
+        self.origins = upload(np.stack([np.full(len(mean_shape), cells.centre), -SHAPE_GAIN * mean_shape])[:, None])
+        self.step = upload(np.array([STEP_PIXELS / face_size], np.complex128))
 
-    def __call__(self, views: Views, similarities: Array, points: Array) -> Reading:
-        backend, units = self.backend, to_face(similarities, points)
-        planes = backend.gradient_planes(self.cropper(views, similarities, 1))
-        positions = self.cells.to_pixels(units.take(self.chosen, axis=1))
-        shape = as_pairs((units - self.mean_shape) * SHAPE_GAIN).reshape(len(similarities), -1)
-        return Reading(backend.gather(planes, ORIENTATIONS, positions, self.grid), shape)
+    def planes(self, views: Views, similarities: Array) -> Array:
+        return self.backend.gradient_planes(self.cropper(views, similarities, 1))
 
-    def stepped(self, similarities: Array, points: Array, steps: Array) -> Array:
-        """The points after a network's (F, 2 L) steps."""
-        return points + as_complex(steps.reshape(len(steps), -1, 2)) * (
-            similarities[:, :1] * (STEP_PIXELS / self.crop.face)
-        )
+    def read(self, planes: Array, units: Array) -> Reading:
+        """units: (F, L) points, in the face units of the similarities that the planes were cut by."""
+        both = (self.gains * units + self.origins).astype(np.complex64)
+        positions = both[0] if self.chosen is None else both[0].take(self.chosen, axis=1)
+        return Reading(self.backend.gather(planes, ORIENTATIONS, positions, self.grid), both[1].view(np.float32))
 
-    def steps_to(self, similarities: Array, points: Array, targets: Array) -> Array:
-        """The (F, L, 2) steps that would take the points to their targets."""
-        return as_pairs((targets - points) / (similarities[:, :1] * (STEP_PIXELS / self.crop.face)))
+
+class Estimate(NamedTuple):
+    """(F, 2) similarities that the last planes were cut by, and (F, L) points in their face units. Both complex128."""
+
+    similarities: Array
+    units: Array
+
+    def points(self) -> Array:
+        return to_image(self.similarities, self.units)
+
+    def upright(self, fitter: Array) -> "Estimate":
+        """The same points, in the similarities that fit them."""
+        points = self.points()
+        similarities = points @ fitter
+        return Estimate(similarities, to_face(similarities, points))
 
 
 def round_network(ops: InferenceLayers, settings: AlignInference, number: int, reading: Reading) -> Array:
@@ -88,8 +113,9 @@ def round_network(ops: InferenceLayers, settings: AlignInference, number: int, r
 
 
 def fit_network(ops: InferenceLayers, settings: AlignInference, reading: Reading) -> Array:
-    """(F, 2) log-odds that there is a face, and that the points fit it if so."""
-    return point_network(ops, "fit", reading.features, reading.shape, settings.point_width, FIT_WIDTH, 2)
+    """(F, 2) log-odds that there is a face, and that the points fit it if so. With `visibility`, L more follow."""
+    outputs = 2 + settings.visibility * reading.shape.shape[1] // 2
+    return point_network(ops, "fit", reading.features, reading.shape, FIT_POINT_WIDTH, FIT_WIDTH, outputs)
 
 
 class Align(Stage[AlignInference]):
@@ -108,28 +134,46 @@ class Align(Stage[AlignInference]):
         return settings.example_count(data.faces) * (1.5 * image + settings.starts * reading)
 
     def prepare(self) -> None:
-        sizes = zip(self.settings.face_sizes, self.settings.points_read, strict=True)
+        settings = self.settings
+        sizes = zip(settings.face_sizes, settings.points_read, strict=True)
         self.readers = [Reader(self.backend, self.mean_shape, *size) for size in sizes]
         self.fit_reader = Reader(self.backend, self.mean_shape, FIT_FACE_SIZE, FIT_POINTS)
+        self.first_units = self.backend.upload(self.mean_shape.astype(np.complex128))
         self.rounds = [
-            self._network(f"round{number}", partial(round_network, settings=self.settings, number=number))
+            self._network(f"round{number}", partial(round_network, settings=settings, number=number))
             for number in range(len(self.readers))
         ]
-        self.fit = self._network("fit", partial(fit_network, settings=self.settings))
+        self.fit = self._network("fit", partial(fit_network, settings=settings))
 
     def _network(self, name: str, network: Callable[..., Array]) -> Forward:
         own = {key: array for key, array in self.arrays.items() if key.startswith(f"{name}.")}
         return load_exact_network(self.backend, own, lambda ops: lambda *read: [network(ops, reading=Reading(*read))])
 
     def apply(self, faces: FaceBatch) -> None:
-        self.run_rounds(faces, len(self.readers))
-        (faces.fit_logits,) = self.fit(*self.fit_reader(faces.views, faces.similarities, present(faces.points)))
+        (logits,) = self.fit(*self.fit_points(faces))
+        faces.fit_logits = logits[:, :2]
+        if self.settings.visibility:
+            faces.offer(AlignExtras(logits[:, 2:]))
 
-    def run_rounds(self, faces: FaceBatch, count: int) -> None:
-        similarities = faces.similarities.astype(np.complex128)
-        points = to_image(similarities, self.fit_reader.mean_shape)
-        for reader, forward in zip(self.readers[:count], self.rounds, strict=False):
-            (steps,) = forward(*reader(faces.views, similarities, points))
-            points = reader.stepped(similarities, points, steps)
-            similarities = points @ self.fitter
-        faces.points, faces.similarities = points.astype(np.complex64), similarities.astype(np.complex64)
+    def fit_points(self, faces: FaceBatch) -> Reading:
+        """Run all rounds. Gives the reading that the points' fit is scored by."""
+        estimate, reading = self.run_rounds(faces.views, faces.similarities, len(self.readers))
+        points = estimate.points()
+        faces.points, faces.similarities = points.astype(np.complex64), rounded_product(points, self.fitter)
+        if self.settings.share_planes:
+            return present(reading)
+        planes = self.fit_reader.planes(faces.views, faces.similarities)
+        return self.fit_reader.read(planes, to_face(faces.similarities, faces.points))
+
+    def run_rounds(self, views: Views, starts: Array, count: int) -> tuple[Estimate, Reading | None]:
+        """The estimate after the first rounds from (F, 2) similarities, and what the last of those read."""
+        units = self.xp.broadcast_to(self.first_units, (len(starts), len(self.first_units)))
+        estimate, reading = Estimate(starts.astype(np.complex128), units), None
+        for number, reader in enumerate(self.readers[:count]):
+            if self.settings.crops_anew(number):
+                estimate = estimate.upright(self.fitter) if number else estimate
+                planes = reader.planes(views, estimate.similarities)
+            reading = reader.read(planes, estimate.units)
+            (steps,) = self.rounds[number](*reading)
+            estimate = Estimate(estimate.similarities, estimate.units + steps.view(np.complex64) * reader.step)
+        return estimate, reading

@@ -11,6 +11,7 @@ from gpuforest.core.geometry import rounded_product, square_grid, to_face
 from gpuforest.core.settings import ExampleSettings, Section, between, one_of
 from gpuforest.nets.inference import Forward
 from gpuforest.nets.layers import InferenceLayers
+from gpuforest.stages.align import AlignExtras
 from gpuforest.stages.base import DataSize, FaceBatch, Stage, soft_logits
 from gpuforest.stages.forest import ForestExtras
 from gpuforest.stages.glomface import GlomfaceExtras
@@ -42,7 +43,7 @@ def mask_around(backend: Backend, faces: FaceBatch, offsets: Array) -> Array:
 
 
 class VisibilityFeatures:
-    """What is known of each point: the mask on a grid that faces the middle, its votes, and GlomFace's view."""
+    """What is known of each point: the mask on a grid that faces the middle, its votes, and earlier stages' views."""
 
     def __init__(self, backend: Backend, mean_shape: np.ndarray) -> None:
         self.backend = backend
@@ -53,7 +54,11 @@ class VisibilityFeatures:
         """(F, L, K) float32, each of about unit size."""
         xp, scale = self.backend.xp, faces.similarities[:, 0] / present(faces.mask).transforms[:, 0]
         around = mask_around(self.backend, faces, scale[:, None, None] * self.offsets)
-        parts = [0.4 * soft_logits(around, xp), 2 * xp.sqrt(present(faces.offered(ForestExtras)).vote_mass) - 1]
+        parts = [0.4 * soft_logits(around, xp)]
+        if (mass := present(faces.offered(ForestExtras)).vote_mass) is not None:
+            parts.append(2 * xp.sqrt(mass) - 1)
+        if align := faces.offered(AlignExtras):
+            parts.append(0.4 * align.visibility[..., None])
         if glomface := faces.offered(GlomfaceExtras):
             parts.append(xp.stack([xp.clip(0.3 * glomface.visibility, -2, 2), 5 * xp.sqrt(glomface.movement) - 1], 2))
         return xp.concatenate(parts, axis=2)
@@ -86,7 +91,7 @@ class Visibility(Stage[VisibilityInference]):
     kind = "visibility"
     inference_type, settings_type = VisibilityInference, VisibilitySettings
     adjustable = ("radius",)
-    needs, reads, learns_from = ("forest", "points"), ("glomface",), ("masks", "flags")
+    needs, reads, learns_from = ("forest", "points"), ("align", "glomface"), ("masks", "flags")
     face_bytes = 32 << 10
 
     @classmethod

@@ -1,20 +1,23 @@
 """Training the align stage, one round after another."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
 
 from gpuforest.backend import Views
-from gpuforest.core.arrays import Array, present, to_host
-from gpuforest.core.geometry import rounded_product, to_face
-from gpuforest.stages.align import Align, AlignSettings, Reader, Reading, fit_network, round_network
+from gpuforest.core.arrays import Array, as_pairs, to_host
+from gpuforest.core.geometry import to_face
+from gpuforest.core.schemes import Scheme
+from gpuforest.stages.align import Align, AlignSettings, Estimate, Reading, fit_network, round_network
 from gpuforest.stages.base import FaceBatch
 from gpuforest.training.augmentation import compose, jitter
 from gpuforest.training.corpus import TrainingSample
-from gpuforest.training.descent import Learner, descend
+from gpuforest.training.descent import descend
+from gpuforest.training.eyelids import eyes_of
 from gpuforest.training.job import Arrays, Job
 from gpuforest.training.starts import (
     box_starts,
@@ -24,10 +27,13 @@ from gpuforest.training.starts import (
     non_faces,
     show,
 )
+from gpuforest.training.visibility import VisibilityLabels
 
 logger = logging.getLogger(__name__)
 BATCH = 512
 BORROWED_SHARE = 0.25
+VISIBILITY_WEIGHT = 8.0  # Of all the points together, where each score weighs 1.
+GAP_WEIGHT = 2.0  # Lids move by a pixel or two, which the points' own errors would drown.
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,7 @@ class Pool:
     label_weights: np.ndarray
     similarities: np.ndarray
     boxes: np.ndarray
+    visibility: np.ndarray
 
 
 def to_grey(images: np.ndarray) -> np.ndarray:
@@ -47,31 +54,35 @@ def to_grey(images: np.ndarray) -> np.ndarray:
 
 
 def make_pool(job: Job, faces: list[TrainingSample], face_size: int, name: str, plain: bool = False) -> Pool:
-    crop = canvas(face_size)
+    crop, labels_of = canvas(face_size), VisibilityLabels(job.corpus)
     images = np.empty((len(faces), crop.size, crop.size), np.uint8)
 
     def augment(span: slice) -> tuple[np.ndarray, ...]:
         examples = show(job, faces[span], crop, job.random(name, span.start), plain)
         images[span] = to_grey(examples.images)
-        return examples.points, examples.label_weights, examples.similarities, examples.boxes
+        visibility = labels_of(examples, examples.points)
+        return examples.points, examples.label_weights, examples.similarities, examples.boxes, visibility
 
     labels = zip(*in_chunks(job, "Augmenting", len(faces), augment), strict=True)
     return Pool(job.view(images), *map(np.concatenate, labels))
 
 
-def learn_steps(
-    job: Job, name: str, network: Callable[[Learner, Reading], Array], tables: Iterable[Array], epochs: float
-) -> Arrays:
-    """Fit a network by mean point distance. `tables` are a reading's two arrays, the true steps and weights."""
-    (features, shapes, steps, label_weights), learner = tables, job.learner(name)
+def _directions(misses: Array, xp: Any) -> Array:
+    """The gradient of the lengths of (..., 2) misses, rounded off near 0."""
+    return misses / xp.sqrt(misses[..., :1] ** 2 + misses[..., 1:] ** 2 + 0.01)
 
-    def gradient_of(rows: Array) -> Array:
-        outputs = network(learner, Reading(learner.centred(features[rows]), shapes[rows]))
-        misses = outputs.reshape(len(rows), -1, 2) - steps[rows]
-        lengths = job.backend.xp.sqrt(misses[..., 0] ** 2 + misses[..., 1] ** 2 + 0.01)
-        return (misses * (label_weights[rows] / lengths)[..., None]).reshape(len(rows), -1)
 
-    return descend(learner, gradient_of, len(steps), epochs, BATCH, f"Fitting {name}")
+def lid_gaps(scheme: Scheme, mean_shape: np.ndarray) -> np.ndarray:
+    """(G, L) float32: each row takes a point of an upper eyelid less the nearest of the lower one."""
+    rows, points = [], np.eye(len(scheme), dtype=np.float32)
+    for eye in eyes_of(scheme):
+        lids = np.array(eye)[np.argsort(mean_shape[eye].real)[1:-1]]
+        above = mean_shape[lids].imag < mean_shape[lids].imag.mean()
+        for point in lids[above]:
+            rows.append(
+                points[point] - points[min(lids[~above], key=lambda low: abs(mean_shape[low] - mean_shape[point]))]
+            )
+    return np.array(rows, np.float32).reshape(-1, len(scheme))
 
 
 class Trainer:
@@ -85,61 +96,77 @@ class Trainer:
     def _stage(self) -> Align:
         return Align(self.settings, self.arrays, self.job.corpus.scheme, self.backend)
 
-    def _fitted(self, views: Views, starts: np.ndarray, rounds: int) -> np.ndarray:
-        """(N, L) points after the first rounds."""
+    def _estimate(self, views: Views, starts: np.ndarray, rounds: int) -> Estimate:
+        """After the first rounds, on the host."""
         stage, similarities = self._stage(), self.backend.upload(starts)
 
-        def run(span: slice) -> Array:
-            faces = FaceBatch(views[span], similarities[span])
-            stage.run_rounds(faces, rounds)
-            return present(faces.points)
+        def run(span: slice) -> Estimate:
+            return stage.run_rounds(views[span], similarities[span], rounds)[0]
 
-        size = self.backend.chunk(stage.face_bytes)
-        return to_host(self.xp.concatenate(in_chunks(self.job, "Aligning", len(starts), run, size)))
+        parts = in_chunks(self.job, "Aligning", len(starts), run, self.backend.chunk(stage.face_bytes))
+        return Estimate(*(to_host(self.xp.concatenate(part)) for part in zip(*parts, strict=True)))
 
-    def _read(self, reader: Reader, views: Views, similarities: np.ndarray, points: np.ndarray) -> Reading:
-        """The features are kept as bytes."""
-        on_device = [self.backend.upload(array) for array in (similarities, points)]
-        first = reader(views[:1], *(array[:1] for array in on_device))
-        features = self.xp.empty((len(similarities), *first.features.shape[1:]), np.uint8)
+    def _table(self, count: int, read: Callable[[slice], Reading]) -> Reading:
+        """The readings of all faces, with the features as bytes."""
+        features = self.xp.empty((count, *read(slice(0, 1)).features.shape[1:]), np.uint8)
 
-        def read(span: slice) -> Array:
-            reading = reader(views[span], *(array[span] for array in on_device))
+        def store(span: slice) -> Array:
+            reading = read(span)
             features[span] = reading.features.astype(np.uint8)
             return reading.shape
 
         size = self.backend.chunk(Align.face_bytes)
-        return Reading(features, self.xp.concatenate(in_chunks(self.job, "Reading", len(similarities), read, size)))
+        return Reading(features, self.xp.concatenate(in_chunks(self.job, "Reading", count, store, size)))
+
+    def _starts(self, pool: Pool, rows: np.ndarray, views: Views, number: int) -> Estimate:
+        """Where a round finds these rows of the pool."""
+        random, truth = self.job.random("align-starts", number), pool.similarities[rows]
+        estimate = self._estimate(views, box_starts(self.job, truth, pool.boxes[rows], random), number)
+        if not number:
+            return estimate
+        # Earlier rounds have seen these faces, and do too well on them. Another face's error is a fairer start.
+        errors = (estimate.points() - pool.points[rows]) / truth[:, :1] * (pool.label_weights[rows] > 0)
+        borrowed = errors[random.permutation(len(rows))] * (random.random((len(rows), 1)) < BORROWED_SHARE)
+        estimate = estimate._replace(units=estimate.units + borrowed * (truth / estimate.similarities[:, :1])[:, :1])
+        return estimate.upright(to_host(self._stage().fitter)) if self.settings.crops_anew(number) else estimate
 
     def _round(self, pool: Pool, number: int) -> Arrays:
-        job, stage, random = self.job, self._stage(), self.job.random("align-starts", number)
+        """Fit the round's network by the mean distance of the points, and of the gaps between eyelids."""
+        job, xp, upload, reader = self.job, self.xp, self.backend.upload, self._stage().readers[number]
         rows = np.repeat(np.arange(len(pool.points)), self.settings.starts)
-        views, truth, true_similarities = (
-            pool.views[self.backend.upload(rows)],
-            pool.points[rows],
-            pool.similarities[rows],
+        views = pool.views[upload(rows)]
+        similarities, units = map(upload, self._starts(pool, rows, views, number))
+        features, shapes = self._table(
+            len(rows), lambda span: reader.read(reader.planes(views[span], similarities[span]), units[span])
         )
-        similarities = box_starts(job, true_similarities, pool.boxes[rows], random)
-        points = self._fitted(views, similarities, number)
-        if number:
-            # Earlier rounds have seen these faces, and do too well on them. Another face's error is a fairer start.
-            errors = (points - truth) / true_similarities[:, :1] * (pool.label_weights[rows] > 0)
-            borrowed = random.random((len(rows), 1)) < BORROWED_SHARE
-            points = points + borrowed * errors[random.permutation(len(rows))] * true_similarities[:, :1]
-            similarities = rounded_product(points, to_host(stage.fitter))
-        reader = stage.readers[number]
-        reading = self._read(reader, views, similarities, points)
-        steps = reader.steps_to(*map(self.backend.upload, (similarities, points, truth)))
-        tables = (reading.features, reading.shape, steps, self.backend.upload(pool.label_weights[rows]))
+        steps = as_pairs((to_face(similarities, upload(pool.points[rows])) - units) / reader.step)
+        label_weights, learner = upload(pool.label_weights[rows][..., None]), job.learner(f"round{number}")
+        gaps = upload(lid_gaps(job.corpus.scheme, job.corpus.mean_shape))
 
-        def network(ops: Learner, inputs: Reading) -> Array:
-            return round_network(ops, self.settings, number, inputs)
+        def gradient_of(batch: Array) -> Array:
+            reading, weights = Reading(learner.centred(features[batch]), shapes[batch]), label_weights[batch]
+            misses = round_network(learner, self.settings, number, reading).reshape(len(batch), -1, 2) - steps[batch]
+            gradient = _directions(misses, xp) + GAP_WEIGHT * (gaps.T @ _directions(gaps @ misses, xp))
+            return (gradient * weights).reshape(len(batch), -1)
 
-        return learn_steps(job, f"round{number}", network, tables, self.settings.epochs)
+        return descend(learner, gradient_of, len(rows), self.settings.epochs, BATCH, f"Fitting round {number + 1}")
+
+    def _fit_readings(self, views: Views, starts: np.ndarray) -> tuple[Reading, np.ndarray]:
+        """What the scores are read from after all rounds, and the (N, L) points."""
+        stage, similarities = self._stage(), self.backend.upload(starts)
+        points = self.xp.empty((len(starts), len(stage.scheme)), np.complex64)
+
+        def read(span: slice) -> Reading:
+            faces = FaceBatch(views[span], similarities[span])
+            reading = stage.fit_points(faces)
+            points[span] = faces.points
+            return reading
+
+        return self._table(len(starts), read), to_host(points)
 
     def _fit(self, pool: Pool) -> Arrays:
         """Learn to tell faces from other things, and good fits from poor ones. Some boxes are made to fail."""
-        job, stage, random = self.job, self._stage(), self.job.random("align-fit")
+        job, random = self.job, self.job.random("align-fit")
         count = len(pool.points)
         starts = box_starts(job, pool.similarities, pool.boxes, random)
         starts = np.where(
@@ -153,13 +180,11 @@ class Trainer:
             return to_grey(images), similarities
 
         others, middles = map(
-            np.concatenate, zip(*in_chunks(job, "Non-faces", count // 2 + 1, backgrounds), strict=True)
+            np.concatenate, zip(*in_chunks(job, "Non-faces", count // 4 + 1, backgrounds), strict=True)
         )
-        readings, fitted = [], []
-        for views, similarities in ((pool.views, starts), (job.view(others), middles)):
-            fitted.append(self._fitted(views, similarities, len(stage.readers)))
-            ends = rounded_product(fitted[-1], to_host(stage.fitter))
-            readings.append(self._read(stage.fit_reader, views, ends, fitted[-1]))
+        readings, fitted = zip(
+            self._fit_readings(pool.views, starts), self._fit_readings(job.view(others), middles), strict=True
+        )
         targets, weights = np.zeros((2, count + len(middles), 2), np.float32)
         targets[:count, 1] = fit_targets(fitted[0], pool.points, pool.label_weights, pool.similarities)
         lost = (
@@ -167,6 +192,11 @@ class Trainer:
         )
         targets[:count, 0], weights[:, 0], weights[:count, 1] = 1, 1, 1
         weights[:count, 0] = ~lost
+        if self.settings.visibility:
+            labels = np.pad(pool.visibility, [(0, len(middles)), (0, 0)], constant_values=-1)
+            labels[:count][lost] = -1
+            share = np.float32(VISIBILITY_WEIGHT / labels.shape[1])
+            targets, weights = np.c_[targets, labels], np.c_[weights, share * (labels >= 0)]
         features = self.xp.concatenate([reading.features for reading in readings])
         shapes = self.xp.concatenate([reading.shape for reading in readings])
         targets, weights, learner = (
@@ -179,7 +209,7 @@ class Trainer:
             logits = fit_network(learner, self.settings, Reading(learner.centred(features[batch]), shapes[batch]))
             return (job.backend.sigmoid(logits) - targets[batch]) * weights[batch]
 
-        return descend(learner, gradient_of, len(targets), self.settings.epochs / 2, BATCH // 2, "Scores", decay=0.5)
+        return descend(learner, gradient_of, len(targets), self.settings.epochs, BATCH // 2, "Scores", decay=0.3)
 
     def run(self) -> Arrays:
         job, pool = self.job, None
@@ -191,7 +221,7 @@ class Trainer:
                 weights = job.save(f"align-{number}", self._round(pool, number) if is_round else self._fit(pool))
             self.arrays |= weights
             if is_round:
-                errors = np.abs(self._fitted(checks.views, checks.boxes, number + 1) - checks.points)
+                errors = np.abs(self._estimate(checks.views, checks.boxes, number + 1).points() - checks.points)
                 error = np.average(errors / np.abs(checks.similarities[:, :1]), weights=checks.label_weights)
                 logger.info("Align round %d: %s error %.2f%% of the face", number + 1, job.checking_name, 100 * error)
         return self.arrays

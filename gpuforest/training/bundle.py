@@ -41,6 +41,12 @@ LONG_RUN = (
     *("locate.epochs=1000", "locate.max_steps=8000"),
     *("glomface.batch=48", "glomface.epochs=1000", "glomface.max_steps=28000"),
 )
+OWN_RUNS = {
+    "fast": (
+        *("augment.occlusion=0.6", "augment.blink=0.1"),
+        *("align.max_examples=72000", "align.starts=3", "align.epochs=7"),
+    ),
+}
 TEACHER = (
     *("size=160", "face_size=100", "trunk=[32,96,160,256]", "width=96", "memory=256", "part_widths=[128,128,128,96]"),
     *("iterations=3", "batch=96", "rate=0.003", "epochs=1000", "max_steps=5000"),
@@ -67,9 +73,8 @@ class Recipe:
     def settings(self, preset: str, teacher: bool = False) -> Any:
         common = [word for word in self.overrides if not word.startswith("teacher.")]
         own = [*TEACHER, *(word.removeprefix("teacher.") for word in self.overrides if word not in common)]
-        return compose_settings(
-            [f"preset={preset}", *LONG_RUN, *common, *(f"glomface.{word}" for word in own * teacher)]
-        )
+        words = [f"preset={preset}", *LONG_RUN, *OWN_RUNS.get(preset, ()), *common]
+        return compose_settings([*words, *(f"glomface.{word}" for word in own * teacher)])
 
 
 def _job_on(whole: Job, corpus: Corpus, name: str) -> Job:
@@ -138,7 +143,10 @@ def _retrain_models(recipe: Recipe, names: Sequence[str]) -> None:
             kinds, before = PARTS[part]
             own = recipe.settings("accurate" if part == "accurate" else "fast")
             job = replace(
-                student, stages=[stage for name in before for stage in trained[name]], face_size=own.data.face_size
+                student,
+                augmenter=Augmenter(corpus, own.augment, whole.augmenter.cut_outs),
+                stages=[stage for name in before for stage in trained[name]],
+                face_size=own.data.face_size,
             )
             starts = {stage.kind: stage for stage in start.stages} if start and part == "accurate" else {}
             trained[part] = [

@@ -3,7 +3,8 @@
 import numpy as np
 
 from gpuforest.core.arrays import Array
-from gpuforest.stages.context import ContextFeatures, ContextSettings, context_network, forest_logits, to_blocks
+from gpuforest.nets.layers import to_blocks
+from gpuforest.stages.context import BLOCK, ContextFeatures, ContextSettings, context_network, forest_logits
 from gpuforest.training.descent import descend
 from gpuforest.training.job import Arrays, Job
 from gpuforest.training.starts import crop_layers, in_chunks, perturbed_start
@@ -26,7 +27,7 @@ def train_context(job: Job, settings: ContextSettings) -> Arrays:
         assert batch.mask is not None
         label_weights = np.maximum(examples.mask_weights, 32) if outlines_only else examples.mask_weights
         parts = [
-            to_blocks(crop_layers(job, layers, batch.mask.transforms, size))
+            to_blocks(crop_layers(job, layers, batch.mask.transforms, size)[..., None], BLOCK)
             for layers in (examples.masks, label_weights)
         ]
         parts.append((features_of(batch) + 0.5).astype(np.uint8))
@@ -44,5 +45,5 @@ def train_context(job: Job, settings: ContextSettings) -> Arrays:
         logits = forest_logits(inputs) + context_network(learner, settings, learner.centred(inputs))
         return (255 * job.backend.sigmoid(logits) - masks[rows]) * label_weights[rows]
 
-    weights = descend(learner, gradient_of, count, settings.epochs, BATCH, "Context")
+    weights = descend(learner, gradient_of, count, settings.epochs, BATCH, "Context", rate=0.01)
     return weights | {"size": np.array(size, np.int32)}

@@ -12,6 +12,7 @@ from gpuforest.backend import Backend, Window
 from gpuforest.core.arrays import Array, to_host
 from gpuforest.core.progress import progress
 from gpuforest.nets.array_layers import ArrayLayers
+from gpuforest.nets.layers import from_blocks, to_blocks
 from gpuforest.nets.weights import dequantise, quantise
 
 BYTE_MEAN, BYTE_SPREAD = 80.0, 48.0
@@ -133,6 +134,14 @@ class Learner(ArrayLayers):
     def join(self, values: Array, extra: Array) -> Array:
         self.tape.append(lambda gradient: gradient[:, : -extra.shape[1]].reshape(values.shape))
         return super().join(values, extra)
+
+    def to_blocks(self, maps: Array, side: int) -> Array:
+        self.tape.append(lambda gradient: from_blocks(gradient, side))
+        return to_blocks(maps, side)
+
+    def from_blocks(self, blocks: Array, side: int) -> Array:
+        self.tape.append(lambda gradient: to_blocks(gradient, side))
+        return from_blocks(blocks, side)
 
     def residual(self, values: Array, branch: Callable[[Array], Array]) -> Array:
         depth = len(self.tape)

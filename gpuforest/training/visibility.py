@@ -14,7 +14,8 @@ from gpuforest.stages.visibility import (
     score_network,
     visibility_network,
 )
-from gpuforest.training.corpus import TrainingSample, draw, label_probabilities
+from gpuforest.training.augmentation import Examples
+from gpuforest.training.corpus import Corpus, TrainingSample, draw, label_probabilities
 from gpuforest.training.descent import descend
 from gpuforest.training.job import Arrays, Job
 from gpuforest.training.starts import fit_targets, in_chunks, non_faces, perturbed_start, run_stages
@@ -33,16 +34,29 @@ class Observed:
     fits: np.ndarray
 
 
+class VisibilityLabels:
+    """(N, L) labels of a corpus's examples, from 0 for hidden to 1, or -1. `points` stand in where there are none."""
+
+    def __init__(self, corpus: Corpus) -> None:
+        self.jaw = corpus.scheme.regions.get("jaw", ())
+        self.outlines = not any(face.mask is not None or face.flags.max() >= 0 for face in corpus.training)
+
+    def __call__(self, examples: Examples, points: np.ndarray) -> np.ndarray:
+        labels = examples.visibility(points, self.jaw, self.outlines)
+        # On a face without labels only the pasted points are known, and all of those are hidden.
+        labels[labels.max(axis=1) == 0] = -1
+        return labels
+
+
 def _observe(job: Job, faces: list[TrainingSample], name: str, plain: bool = False) -> Observed:
-    features_of, jaw = VisibilityFeatures(job.backend, job.corpus.mean_shape), job.corpus.scheme.regions.get("jaw", ())
-    outlines = not any(face.mask is not None or face.flags.max() >= 0 for face in job.corpus.training)
+    features_of, labels_of = VisibilityFeatures(job.backend, job.corpus.mean_shape), VisibilityLabels(job.corpus)
 
     def observe(span: slice) -> tuple[np.ndarray, ...]:
         examples, batch = perturbed_start(job, faces[span], job.random(name, span.start), plain)
         points = to_host(batch.points)
         fits = fit_targets(points, examples.points, examples.label_weights, examples.similarities)
         earlier = earlier_fit(batch, job.backend.xp)
-        return to_host(features_of(batch)), to_host(earlier), examples.visibility(points, jaw, outlines), fits
+        return to_host(features_of(batch)), to_host(earlier), labels_of(examples, points), fits
 
     return Observed(*map(np.concatenate, zip(*in_chunks(job, "Features", len(faces), observe), strict=True)))
 
@@ -123,6 +137,4 @@ def train_visibility(job: Job, settings: VisibilitySettings) -> Arrays:
         job.draw(settings.example_count(len(job.corpus.training)), probabilities, job.random("visibility-faces")),
         "visibility",
     )
-    # On a face without labels only the pasted points are known, and all of those are hidden.
-    seen.labels[seen.labels.max(axis=1) == 0] = -1
     return _train_visibility(job, settings, seen) | _train_scores(job, settings, seen)

@@ -10,6 +10,7 @@ import gpuforest
 from gpuforest.core.geometry import box_similarities, similarity_fitter, to_face
 from gpuforest.nets.weights import RANGE
 from gpuforest.stages import FaceBatch
+from gpuforest.stages.align import AlignExtras
 from gpuforest.stages.base import Mask
 from gpuforest.stages.forest import ForestExtras
 from tests.drawn_faces import SIDE, drawn_batch
@@ -18,6 +19,7 @@ from tests.random_stages import CPU
 IMAGES, BOXES, POINTS, MASKS = drawn_batch(40)
 TRUTH = POINTS @ [1, 1j]
 SHIFTED = BOXES + np.float32([4, -3, 4, -3])
+WITH_VOTES = Path(__file__).parents[1] / "io/format1/fast.npz"
 WITH_ALIGN = Path(__file__).parents[1] / "io/format1/accurate.npz"
 
 
@@ -80,16 +82,16 @@ def test_a_narrow_prior_holds_points_near_the_mean_shape(stages_of):
     assert held < 0.9 * free
 
 
-def test_points_move_their_share_of_the_way_to_the_votes(stages_of):
-    align, forest = stages_of("fast")[:2]
+def test_points_move_their_share_of_the_way_to_the_votes():
+    align, forest = gpuforest.load(WITH_VOTES, "cpu").stages[:2]
     none, half, whole = (run([align, changed(forest, move=move)]).points for move in (0, 0.5, 1))
     np.testing.assert_array_equal(none, run([align]).points)
     np.testing.assert_allclose(half, (none + whole) / 2, atol=1e-3)
     assert np.abs(whole - none).mean() > 0.05
 
 
-def test_a_forest_without_votes_gives_the_same_mask(stages_of):
-    align, forest = stages_of("fast")[:2]
+def test_a_forest_without_votes_gives_the_same_mask():
+    align, forest = gpuforest.load(WITH_VOTES, "cpu").stages[:2]
     kept = {
         name: forest.arrays[name] for name in forest.arrays.keys() - {"votes", "spread", "bandwidths", "usual_mass"}
     }
@@ -99,12 +101,26 @@ def test_a_forest_without_votes_gives_the_same_mask(stages_of):
 
 
 def test_each_round_of_align_comes_closer(stages_of):
-    (align,), errors = stages_of("points"), []
-    for rounds in range(3):
-        align.run_rounds(faces := run([], SHIFTED), rounds)
-        errors.append(error(faces))
+    (align,), start = stages_of("points"), run([], SHIFTED)
+    estimates = [align.run_rounds(start.views, start.similarities, rounds)[0] for rounds in range(3)]
+    errors, faces = [np.abs(estimate.points() - TRUTH).mean() for estimate in estimates], run([align], SHIFTED)
     np.testing.assert_allclose(faces.similarities, faces.points @ similarity_fitter(align.mean_shape), atol=1e-3)
     assert errors[2] < 0.9 * errors[1] < 0.4 * errors[0]
+
+
+def test_rounds_of_one_size_and_the_scores_share_a_crop(stages_of, monkeypatch):
+    (align,), sizes, crop = stages_of("points"), [], CPU.crop
+    monkeypatch.setattr(CPU, "crop", lambda *arguments: sizes.append(arguments[2]) or crop(*arguments))
+    run([align])
+    assert align.settings.face_sizes == [22, 44, 44]
+    assert sizes == [reader.crop.size for reader in align.readers[:2]]
+
+
+def test_align_learns_which_points_are_covered(stages_of):
+    logits = run(stages_of("points")).offered(AlignExtras).visibility
+    rows, columns = np.rint(POINTS[..., ::-1]).astype(int).transpose(2, 0, 1)
+    on_face = MASKS[np.arange(len(MASKS))[:, None], rows, columns]
+    assert logits[on_face].mean() > logits[~on_face].mean() + 0.2
 
 
 def test_context_improves_the_forests_mask(stages_of):

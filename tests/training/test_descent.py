@@ -15,10 +15,11 @@ from gpuforest.training.visibility import platt
 
 CPU = get_backend("cpu")
 EXTRA = np.random.default_rng(5).normal(size=(3, 2)).astype(np.float32)
-CONTEXT = replace(compose_settings().context, width=16, dilations=[1, 2])
+CONTEXT = replace(compose_settings().context, width=16, dilations=[1, 2], coarse_width=12)
 NETWORKS = {
     "points": ((3, 5, 7), lambda ops, x: point_network(ops, "net", x, EXTRA, 16, 24, 4)),
-    "context": ((3, 5, 5, 6), lambda ops, x: context_network(ops, CONTEXT, x)),
+    "context": ((3, 6, 6, 6), lambda ops, x: context_network(ops, CONTEXT, x)),
+    "context of an odd size": ((3, 5, 5, 6), lambda ops, x: context_network(ops, CONTEXT, x)),
     "visibility": ((3, 5, 7), visibility_network),
     "score": ((3, 5, 7), lambda ops, x: score_network(ops, x, EXTRA)),
 }

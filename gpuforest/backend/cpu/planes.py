@@ -114,11 +114,15 @@ def face_planes(crops: np.ndarray, normals: np.ndarray, hulls: np.ndarray, plane
     height, width = crops.shape[2] // 2, crops.shape[3] // 2
     cells = (height + 2) * (width + 1)
     colours, results = np.zeros((3, cells), np.uint8), np.zeros((c.FACE_PLANES, cells), np.uint8)
-    xs, ys = (np.arange(cells) % (width + 1)).astype(i32), (np.arange(cells) // (width + 1) - 1).astype(i32)
-    real = (xs < width) & (ys >= 0) & (ys < height)
+    xs, ys, real = np.zeros(cells, i32), np.zeros(cells, i32), np.zeros(cells, i32)
     distance, inside = np.empty(cells, i32), np.empty(cells, i32)
-    for at in range(cells):
-        results[5, at], results[6, at] = _byte(xs[at] * 255 // width), _byte(ys[at] * 255 // height)
+    for column in range(width):  # The first row lends its values to the others, which spares a division a cell.
+        results[5, column] = column * 255 // width
+    for row in range(height):
+        at, level = (row + 1) * (width + 1), row * 255 // height
+        for column in range(width):
+            xs[at + column], ys[at + column], real[at + column] = column, row, 1
+            results[5, at + column], results[6, at + column] = results[5, column], level
     for face in range(len(crops)):
         distance[:] = -(1 << 30)
         for side in range(c.HULL_SIDES):
