@@ -58,7 +58,8 @@ class Model:
         # One network may give both points and a mask, though nothing taught it where a face ends.
         self.has_masks = bool(mask_sizes) and bool(self.training.get("learnt_masks", True))
         self._mask_size = mask_sizes[-1] if mask_sizes else 0
-        self._faces = partial(Faces, self.scheme, pose_network=pose_network_for(self.training.get("data", ())))
+        self._pose_network = pose_network_for(self.training.get("data", ()))
+        self._faces = partial(Faces, self.scheme, pose_network=self._pose_network)
         self.chunk = self.backend.chunk(max(stage.face_bytes for stage in stages))
         """How many faces go through the stages together."""
         self.batch_size = int(np.clip(self.chunk, 32, 512))
@@ -75,7 +76,7 @@ class Model:
     @cached_property
     def fingerprint(self) -> str:
         """A digest of all that decides the model's results."""
-        digest = hashlib.sha256(repr((self.scheme, self.detection_box)).encode())
+        digest = hashlib.sha256(repr((self.scheme, self.detection_box, self.has_masks, self._pose_network)).encode())
         for stage in self.stages:
             digest.update(repr(stage.settings).encode())
             for name in sorted(stage.arrays):

@@ -28,7 +28,7 @@ def image_crops(
     def cut(backend: Backend) -> Array:
         crops = backend.xp.empty((len(transforms), template.size, template.size, 3), np.uint8)
         stack = inputs.as_stack(images, color, backend)
-        if stack is not None and backend.xp is not np and inputs.on_gpu(image_index):
+        if stack and backend.xp is not np and inputs.on_gpu(image_index):
             # To check the faces against the images would wait for the device.
             index = backend.xp.minimum(backend.borrow(image_index), len(stack) - 1)
             return _cut(backend, _whole_views(stack, index), transforms, template, 3, crops)
@@ -89,10 +89,8 @@ def mask_crops(masks: Array, mask_matrices: Array, image_sizes: Array, transform
         # With no steps between its pixels, one byte stands for a white image of any size.
         white = xp.full(1, 255, np.uint8)
         table = xp.zeros((count, constants.VIEW_COLUMNS), np.int64)
-        table[:, constants.VIEW_ADDRESS], table[:, constants.VIEW_RIGHT :] = (
-            backend.address(white),
-            image_sizes[:, ::-1] - 1,
-        )
+        table[:, constants.VIEW_ADDRESS] = backend.address(white)
+        table[:, constants.VIEW_RIGHT :] = image_sizes[:, ::-1] - 1
         return xp.minimum(values, _cut(backend, Views(table, white), transforms, plain, 1), out=values)[..., 0]
 
     return computed_beside(masks, cut)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from gpuforest.backend import get_backend
+from gpuforest.core.errors import InputError
 
 OUTPUTS = {
     "head_pose": lambda faces, _: faces.head_pose,
@@ -57,6 +58,8 @@ def test_crops_are_made_where_the_images_are(cuda_backend, faces, photos):
 def test_too_short_a_stack_is_never_read_past_its_end(cuda_backend, faces, photos):
     short = cuda_backend.upload(np.full((1, 9, 9, 3), 7, np.uint8))
     assert (uploaded(faces, cuda_backend).crops(short, "ffhq", 16).get() == 7).all()
+    with pytest.raises(InputError, match="there are 0"):
+        uploaded(faces, cuda_backend).crops(short[:0])
 
 
 @pytest.mark.usefixtures("emulated_backend")
