@@ -1,16 +1,17 @@
 import json
-import os
 import re
+import shlex
 import subprocess
-import sys
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 import gpuforest
+from gpuforest.cli import main
 from gpuforest.cli.portraits import portraits
 from gpuforest.io.images import write_image
+from tests.small_models import SMALL
 
 TUTORIAL = Path(__file__).parents[1] / "docs/tutorial.md"
 
@@ -33,16 +34,28 @@ def write_labelled_photos(folder, count, seed):
     return np.array(labels)
 
 
-def test_the_tutorials_commands_run_as_written(tmp_path):
-    write_labelled_photos(tmp_path / "faces/train", 20, seed=0)
-    truth = write_labelled_photos(tmp_path / "faces/test", 4, seed=1)
-    script = "\n".join(re.findall(r"```sh\n(.*?)```", TUTORIAL.read_text(), re.DOTALL))
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    subprocess.run(["bash", "-e", "-c", script], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
+def test_the_tutorials_commands_give_a_model_with_a_face_shaped_mask(tmp_path, monkeypatch):
+    """They run as written, but that the model is a small one."""
+    monkeypatch.chdir(tmp_path)
+    write_labelled_photos(Path("faces/train"), 20, seed=0)
+    truth = write_labelled_photos(Path("faces/test"), 4, seed=1)
+    for block in re.findall(r"```sh\n(.*?)```", TUTORIAL.read_text(), re.DOTALL):
+        if block.startswith("gpuforest"):
+            words = shlex.split(block)[1:]
+            assert main(words + [word for word in SMALL["fast"] if word not in words] * (words[0] == "train")) == 0
+        else:
+            subprocess.run(["bash", "-e", "-c", block], check=True)
 
-    assert list((tmp_path / "checked").glob("*.jpg"))
-    assert (tmp_path / "report/report.html").exists()
-    assert json.loads((tmp_path / "report/evaluation.json").read_text())[0]["figures"]["nme"] < 3
-    faces = [json.loads(line)["faces"][0] for line in (tmp_path / "results/faces.jsonl").read_text().splitlines()]
-    assert np.abs([face["points"] for face in faces] - truth).mean() < 1.5
-    assert min(face["regions"]["mouth"] for face in faces) > 0.5
+    assert list(Path("checked").glob("*.jpg"))
+    assert Path("report/report.html").exists()
+    assert json.loads(Path("report/evaluation.json").read_text())[0]["figures"]["nme"] < 6
+    records = [json.loads(line)["faces"][0] for line in Path("results/faces.jsonl").read_text().splitlines()]
+    assert np.abs([face["points"] for face in records] - truth).mean() < 2
+    assert min(face["regions"]["mouth"] for face in records) > 0.5
+    assert max(face["covered"] for face in records) < 0.1
+
+    own, bundled = (gpuforest.load(name, "cpu").predict("faces/test/00.jpg") for name in ("five.npz", "accurate"))
+    mask, face = own.mask(0) > 0.5, bundled.mask(0) > 0.5
+    assert (mask & face).sum() / (mask | face).sum() > 0.7
+    assert own.head_pose is None
+    assert np.abs(own.crop_matrices() - bundled.crop_matrices())[0, :, :2].max() < 0.05

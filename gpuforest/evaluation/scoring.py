@@ -13,16 +13,15 @@ from gpuforest.core.schemes import Scheme
 from gpuforest.evaluation import metrics
 from gpuforest.faces import Faces
 from gpuforest.io.datasets import Dataset, Sample
+from gpuforest.io.datasets.boxes import Trained, with_face_boxes
 from gpuforest.io.datasets.scheme_choice import is_anonymous
 
 WORST_KEPT = 12
 
 
-class Predictor(Protocol):
+class Predictor(Trained, Protocol):
     """What evaluation needs of a model."""
 
-    @property
-    def scheme(self) -> Scheme: ...
     @property
     def has_masks(self) -> bool: ...
     @property
@@ -118,6 +117,7 @@ class Evaluation:
 
 def evaluate(model: Predictor, dataset: Dataset) -> Evaluation:
     """Score the model on the data, a batch at a time. If their schemes differ, only masks are scored."""
+    dataset = with_face_boxes(dataset, model)
     samples, scheme = dataset.samples, dataset.scheme
     if scheme is None or not samples:
         raise InputError(f"{dataset.path} has no labelled faces to score")

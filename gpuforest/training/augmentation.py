@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 import cv2
 import numpy as np
 
+from gpuforest.core.face3d import with_outline
 from gpuforest.core.geometry import Crop, similarity_fitter
 from gpuforest.core.settings import AugmentSettings
 from gpuforest.training.beards import draw_beard, traces_lower_face
@@ -92,7 +93,7 @@ class Augmenter:
         self.fitter = similarity_fitter(corpus.mean_shape)
         self.scheme, self.eyes = corpus.scheme, eyes_of(corpus.scheme)
         self.beard_share = BEARD_SHARE * settings.occlusion * traces_lower_face(corpus.scheme)
-        self.growth = outline_growth(corpus.mean_shape)
+        self.growth = outline_growth(with_outline(corpus.scheme, corpus.mean_shape[None])[0])
         self.occluders = Occluders(corpus, cut_outs) if settings.occlusion else None
 
     def examples(
@@ -156,6 +157,7 @@ class Augmenter:
         self, face: TrainingSample, points: np.ndarray, similarity: np.ndarray, crop: Crop
     ) -> tuple[np.ndarray, ...]:
         """A guess at the mask, and how far to believe it: never on the forehead, where hair may be."""
+        points = with_outline(self.scheme, points[None])[0]
         mask = draw_outline(points, crop.size, self.growth, FOREHEAD * similarity[0])
         if face.label_weights.min() == 0 or (face.flags == 0).any():
             return mask, np.zeros_like(mask)

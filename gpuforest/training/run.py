@@ -19,24 +19,28 @@ from gpuforest import __version__
 from gpuforest.backend import get_backend
 from gpuforest.checks import require_usable
 from gpuforest.core.errors import InputError, ModelFileError
+from gpuforest.core.parts import ANCHORS
 from gpuforest.core.schemes import Scheme
 from gpuforest.core.settings import DescentSettings
 from gpuforest.evaluation import evaluate, format_table
 from gpuforest.io.atomic import atomic_write
 from gpuforest.io.datasets import Dataset, read_dataset
+from gpuforest.io.datasets.boxes import has_only_bounds, with_face_boxes
 from gpuforest.io.model_files import read_model_file
 from gpuforest.io.scheme_files import read_scheme
 from gpuforest.model import Model, load
+from gpuforest.stages import STAGES, order_fault
 from gpuforest.training import adapting
 from gpuforest.training.augmentation import Augmenter
 from gpuforest.training.box_convention import detection_box
 from gpuforest.training.config import compose_settings
-from gpuforest.training.corpus import BoxedFaces, leading_scheme, load_corpus
+from gpuforest.training.corpus import BoxedFaces, Corpus, leading_scheme, load_corpus
 from gpuforest.training.job import Job
 from gpuforest.training.memory import estimated_bytes
 from gpuforest.training.model_labels import with_masks_of
 from gpuforest.training.occluders import read_cut_outs
 from gpuforest.training.settings import Settings
+from gpuforest.training.shapes import shows_outline
 from gpuforest.training.stages import train_stage
 
 logger = logging.getLogger(__name__)
@@ -105,10 +109,13 @@ def prepare_job(
             "locate and glomface train with PyTorch: install gpuforest's 'torch' extra, or use preset=fast"
         )
     backend = get_backend(sources.device)
-    datasets = [read_dataset(path, sources.scheme, sources.masks) for path in sources.data]
+    same_points = None if settings.data.own_points else start
+    datasets = [
+        with_face_boxes(read_dataset(path, sources.scheme, sources.masks), same_points) for path in sources.data
+    ]
     scheme, mean = leading_scheme(datasets), None
-    if start and not settings.data.own_points:
-        scheme, mean = start.scheme, start.stages[0].mean_shape
+    if same_points:
+        scheme, mean = same_points.scheme, same_points.mean_shape
     for dataset in datasets:
         if dataset.samples:
             require_usable(dataset)
@@ -131,7 +138,8 @@ def prepare_job(
     if settings.augment.mirror and scheme.mirror is None:
         logger.warning("The scheme has no mirror table, so no face is mirrored.")
     corpus = load_corpus(datasets, scheme, settings.data, settings.seed, mean, boxed)
-    if start and start.has_masks and not any(stage.learns_from == ("masks",) for stage in start.stages):
+    boxes_hold_faces = same_points or shows_outline(scheme, corpus.mean_shape) or not has_only_bounds(datasets[0])
+    if start and start.has_masks and boxes_hold_faces and all(each.learns_from != ("masks",) for each in start.stages):
         # One network learns both points and masks, and would forget its masks on faces without any.
         corpus = with_masks_of(start, corpus)
     digest = hashlib.sha256(
@@ -166,8 +174,9 @@ def run(sources: Sources, settings: Settings, output: Path) -> Model:
     if settings.data.own_points and not all(isinstance(getattr(settings, kind), DescentSettings) for kind in starts):
         raise InputError("data.own_points needs a model like accurate to start from; this one is tied to its points")
     job = prepare_job(sources, settings, output.with_name(output.name + ".checkpoints"), start)
+    learns_masks = bool(start and start.has_masks and not settings.data.own_points) or _shows_faces(job.corpus)
     with job.backend.active():
-        for kind in settings.stages:
+        for kind in settings.stages if learns_masks else _stages_for_points(settings):
             job.start = starts.get(kind)
             if job.start and adapting.has_nothing_to_learn(kind, job.corpus):
                 logger.info("Keeping the %s stage as it is, since the data has no labels for it", kind)
@@ -179,6 +188,7 @@ def run(sources: Sources, settings: Settings, output: Path) -> Model:
         "settings": asdict(settings),
         "data": [path.name for path in sources.data],
         "faces": len(job.corpus.training),
+        "learnt_masks": learns_masks,
     }
     model = Model(job.stages, box, record)
     _keep_earlier_model(output, model)
@@ -196,6 +206,23 @@ def run(sources: Sources, settings: Settings, output: Path) -> Model:
     model.training["validation"] = figures
     clear_checkpoints(job)
     return model
+
+
+def _shows_faces(corpus: Corpus) -> bool:
+    return any(face.mask is not None for face in corpus.training) or shows_outline(corpus.scheme, corpus.mean_shape)
+
+
+def _stages_for_points(settings: Settings) -> list[str]:
+    """The stages up to the last that gives points."""
+    gives = [STAGES[kind].gives(own) for kind, own in settings.plan]
+    if any("mask" in fields for fields in gives):
+        logger.warning(
+            "The model will give no mask or visibility, since nothing shows where a face ends. Give some masks, "
+            "trace the jaw, or name five of the points %s.",
+            ", ".join(ANCHORS),
+        )
+    count = 1 + max(place for place, fields in enumerate(gives) if "points" in fields)
+    return settings.stages if order_fault(settings.plan[:count]) else settings.stages[:count]
 
 
 def _scorable(model: Model, dataset: Dataset) -> bool:

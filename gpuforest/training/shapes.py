@@ -6,10 +6,12 @@ import numpy as np
 from gpuforest.core.arrays import as_complex, as_pairs
 from gpuforest.core.errors import InputError
 from gpuforest.core.geometry import similarity_fitter, to_face
+from gpuforest.core.parts import anchor_rows, traces_jaw
 from gpuforest.core.schemes import Scheme
 
 LABEL_NOISE = 0.015  # In face units.
 FACE_AREA = 0.62  # Of a face's outline from brows to chin, in face units.
+LONGEST_OUTLINE_GAP = 0.4  # In widths of the points.
 
 
 def mean_shape(points: np.ndarray, boxes: np.ndarray, scheme: Scheme) -> np.ndarray:
@@ -60,6 +62,16 @@ def outline_growth(mean: np.ndarray) -> float:
     """How much a scheme's hull must grow to cover a face. It is 1 for schemes that trace the jaw."""
     area = cv2.contourArea(cv2.convexHull(as_pairs(mean)))
     return float(np.clip(np.sqrt(FACE_AREA / max(area, 1e-6)), 1, 1.7))
+
+
+def shows_outline(scheme: Scheme, mean: np.ndarray) -> bool:
+    """Whether a face's points say where it ends: by their names, or by running closely round its sides and chin."""
+    if traces_jaw(scheme) or anchor_rows(scheme):
+        return True
+    hull = as_complex(cv2.convexHull(as_pairs(mean))[:, 0])
+    ends = np.stack([hull, np.roll(hull, 1)])
+    below_brows = ends.imag.max(axis=0) > mean.imag.min() + np.ptp(mean.imag) / 3
+    return bool((np.abs(ends[0] - ends[1])[below_brows] < LONGEST_OUTLINE_GAP * np.ptp(mean.real)).all())
 
 
 def draw_outline(points: np.ndarray, size: int, growth: float = 1, forehead: complex = 0) -> np.ndarray:

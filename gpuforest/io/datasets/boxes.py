@@ -1,16 +1,29 @@
 """Boxes for faces that were labelled without one."""
 
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
+from gpuforest.core.arrays import as_pairs
+from gpuforest.core.face3d import with_outline
+from gpuforest.core.parts import anchor_rows, traces_jaw
 from gpuforest.core.schemes import COFW29, LFW10, Scheme
-from gpuforest.io.datasets.samples import Sample
+from gpuforest.io.datasets.samples import Dataset, Sample
+from gpuforest.io.datasets.shapes import laid_over, mean_shape, shapes_of
 
 # These points stop short of the face's edge. A square from brow to chin and cheek to cheek is this
 # many times the longer side of their bounds, and its centre is lower by this share of that side.
 _SQUARES = {COFW29.names: (1.0, 0.0), LFW10.names: (1.5, 0.08)}
 _THINNEST = 0.5
+_FILLS_BOX = 0.85
+
+
+class Trained(Protocol):
+    @property
+    def scheme(self) -> Scheme: ...
+    @property
+    def mean_shape(self) -> np.ndarray: ...
 
 
 def box_from_points(points: np.ndarray, scheme: Scheme) -> np.ndarray:
@@ -39,3 +52,35 @@ def with_boxes(samples: list[Sample], scheme: Scheme) -> list[Sample]:
         else sample
         for sample in samples
     ]
+
+
+def has_only_bounds(dataset: Dataset) -> bool:
+    """Whether no box says more than its points do of where the face ends."""
+    scheme = dataset.scheme
+    if scheme is None or scheme.names in _SQUARES or not dataset.samples:
+        return False
+    return all(
+        np.abs(sample.box - _bounds(sample.points)).max() < 0.02
+        or np.abs(sample.box - box_from_points(sample.points, scheme)).max() < 0.02
+        for sample in dataset.samples
+    )
+
+
+def with_face_boxes(dataset: Dataset, model: Trained | None = None) -> Dataset:
+    """Bounds of just the eyes, nose and mouth become boxes from brow to chin, since a model sees little past its box.
+
+    They stay as they are for a `model` that has learnt these points in such bounds.
+    """
+    scheme = dataset.scheme
+    if scheme is None or traces_jaw(scheme) or anchor_rows(scheme) is None or not has_only_bounds(dataset):
+        return dataset
+    if model and model.scheme.names == scheme.names and np.ptp(as_pairs(model.mean_shape), axis=0).max() > _FILLS_BOX:
+        return dataset
+    shapes = shapes_of(dataset.samples)
+    completed = np.where(np.isnan(shapes), laid_over(mean_shape(shapes), shapes), shapes).astype(np.complex64)
+    boxes = (box_from_points(points, scheme) for points in as_pairs(with_outline(scheme, completed)))
+    samples = [
+        replace(sample, box=box) if np.isfinite(box).all() else sample
+        for sample, box in zip(dataset.samples, boxes, strict=True)
+    ]
+    return replace(dataset, samples=samples)
