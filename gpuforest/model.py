@@ -22,6 +22,7 @@ from gpuforest.core.geometry import (
     similarity_fitter,
 )
 from gpuforest.core.selection import Selection
+from gpuforest.core.terms import RESEARCH_ONLY, terms_of
 from gpuforest.detect import Candidates, bundled_detector, confirmed
 from gpuforest.faces import Faces
 from gpuforest.faces.pose import pose_network_for
@@ -72,6 +73,11 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy is built afresh, on the device of the same name."""
         return Model, (self.stages, self.detection_box, self.training)
+
+    @property
+    def terms(self) -> str:
+        """Whether its weights, or the detector that it uses, exclude commercial use. This is no legal advice."""
+        return terms_of(self.training)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -242,7 +248,8 @@ def load(model: str | PathLike[str] = DEFAULT_MODEL, device: str = "auto") -> Mo
     backend = get_backend(device)
     if isinstance(model, str) and model in BUNDLED:
         parts = [read_stages(PRETRAINED / f"{part}.npz", backend) for part in BUNDLED[model]]
-        return Model([stage for stages, _ in parts for stage in stages], SAME_BOX, parts[-1][1]["training"])
+        training = parts[-1][1]["training"] | {RESEARCH_ONLY: True}
+        return Model([stage for stages, _ in parts for stage in stages], SAME_BOX, training)
     path = Path(model)
     if not path.exists():
         raise ModelFileError(f"there is no model file {path}; the bundled models are {', '.join(BUNDLED)}")

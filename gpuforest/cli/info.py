@@ -1,4 +1,4 @@
-"""Show versions and the device, and check that kernels and decoders work."""
+"""Show versions, the device and the models' terms, and check that kernels and decoders work."""
 
 import argparse
 import platform
@@ -23,6 +23,7 @@ OPTIONAL_LIBRARIES = (("cupy-cuda13x", "cupy-cuda12x", "cupy-cuda11x", "cupy"), 
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", help="show the terms of this model or file, not those of the bundled ones")
     add_device_argument(parser)
 
 
@@ -52,8 +53,20 @@ def run(arguments: argparse.Namespace) -> int:
     except Exception as error:  # A library that has changed under us can raise anything.
         _show("self-check", f"failed: {error if isinstance(error, GpuforestError) else repr(error)}")
         return SOME_FAILED
+    _show_terms(arguments.model)
     _show("self-check", "passed")
     return 0
+
+
+def _show_terms(model: str | None) -> None:
+    from gpuforest.model import load
+    from gpuforest.stages.files import BUNDLED
+
+    names: dict[str, list[str]] = {}
+    for name in [model] if model else BUNDLED:
+        names.setdefault(load(name, "cpu").terms, []).append(name)
+    for terms, alike in names.items():
+        _show("terms", f"{', '.join(alike)}: {terms}")
 
 
 def _show_library(wheels: tuple[str, ...]) -> None:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from gpuforest.core.terms import RESEARCH_ONLY
 from gpuforest.faces.pose import NETWORKS
 from gpuforest.model import SAME_BOX, load
 from gpuforest.stages.files import BUNDLED, PRETRAINED, read_stages, write_stages
@@ -125,6 +126,7 @@ def _retrain_models(recipe: Recipe, names: Sequence[str]) -> None:
         "seed": settings.seed,
         "data": [source.folder for source in bundle_data.SOURCES],
         "overrides": list(recipe.overrides),
+        RESEARCH_ONLY: True,
     }
     trained: dict[str, list[Any]] = {}
     with whole.backend.active():

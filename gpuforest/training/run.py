@@ -22,6 +22,7 @@ from gpuforest.core.errors import InputError, ModelFileError
 from gpuforest.core.parts import ANCHORS
 from gpuforest.core.schemes import Scheme
 from gpuforest.core.settings import DescentSettings
+from gpuforest.core.terms import RESEARCH_ONLY
 from gpuforest.evaluation import evaluate, format_table
 from gpuforest.io.atomic import atomic_write
 from gpuforest.io.datasets import Dataset, read_dataset
@@ -189,6 +190,7 @@ def run(sources: Sources, settings: Settings, output: Path) -> Model:
         "data": [path.name for path in sources.data],
         "faces": len(job.corpus.training),
         "learnt_masks": learns_masks,
+        RESEARCH_ONLY: start.training.get(RESEARCH_ONLY) if start else False,
     }
     model = Model(job.stages, box, record)
     _keep_earlier_model(output, model)
