@@ -42,6 +42,12 @@ def framed_face(sample: Sample, size: int, face: int) -> tuple[np.ndarray, np.nd
     return photo, np.repeat(np.float32([size - face, size + face]), 2) / 2
 
 
+def mean_and_spread(values: Sequence[float], digits: int = 2) -> str:
+    """Of runs with several seeds: their mean and standard deviation."""
+    spread = f" ± {np.std(values, ddof=1):.{digits}f}" if len(values) > 1 else ""
+    return f"{np.mean(values):.{digits}f}{spread}"
+
+
 def framed_faces(data: Path, count: int, size: int = 256, face: int = 120) -> tuple[np.ndarray, np.ndarray]:
     """(N, size, size, 3) distinct test faces, all at one place so that a tracker keeps them, and (N, 1, 4) boxes."""
     framed = [framed_face(sample, size, face) for sample in read_dataset(data / "300w/common.json").samples[:count]]

@@ -1,23 +1,22 @@
 """The experiments of GlomFace's supplement, at a size that fits a CPU.
 
-python -m bench.glomface_claims DATA blocks|ablations|overfit [--steps N]
+python -m bench.glomface_claims DATA blocks|hierarchy|overfit [--steps N] [--seeds 0 1 2] [--work FOLDER]
 
 blocks      the bundled models on 300-W under a square of noise
-ablations   slim networks, trained briefly from the box on 300-W, and scored on its challenging set
+hierarchy   a narrow copy of the paper's network with and without its hierarchy, scored on covered faces
 overfit     preset=glomface, at the paper's size, on a few faces
 """
 
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 import gpuforest
+from bench import glomface_hierarchy
 from bench.common import data_parser, print_table
 from gpuforest.core.arrays import as_pairs
 from gpuforest.core.geometry import similarity_boxes
-from gpuforest.evaluation import evaluate
 from gpuforest.evaluation.metrics import face_errors, point_errors
 from gpuforest.io.datasets import read_dataset
 from gpuforest.io.images import read_image
@@ -27,20 +26,6 @@ from gpuforest.training.stages import train_stage
 
 BLOCKS = (0, 20, 40, 60, 80, 100)
 FACE_SIZE = 200  # The supplement does not say how large its faces are. Blocks are scaled as if the box were this wide.
-# A small network that has every part of the paper's, so that each can be taken away.
-SLIM = (
-    *("size=96", "face_size=62", "lift=0.1", "trunk=[16,32,64,96]", "width=32", "memory=128", "standalone=false"),
-    *("part_widths=[64,48,48,32]", "levels=5", "iterations=4", "patch_attention=true"),
-)
-ABLATIONS = [
-    {},
-    {"seed": 1},
-    *({"iterations": count} for count in (1, 2, 3, 5, 6)),
-    *({"levels": count} for count in (2, 3, 4)),
-    *({"patch_size": size} for size in (4, 24)),
-    {"residual": False},
-    {"part_whole": False},
-]
 
 
 def block_rows(data: Path, device: str):
@@ -58,18 +43,6 @@ def block_rows(data: Path, device: str):
         units = datasets[0].scheme.unit_lengths(truth, boxes)
         errors = (point_errors(model.predict(images, boxes[:, None]).points, truth, units) for model in models)
         yield block, *(float(face_errors(each).mean()) for each in errors)
-
-
-def ablation_rows(data: Path, device: str, steps: int, scratch: Path):
-    settings = compose_settings(["stages=[glomface]", *(f"glomface.{word}" for word in (*SLIM, f"max_steps={steps}"))])
-    job = prepare_job(Sources([data / "300w/train.json"], data / "occluders", device=device), settings, scratch)
-    test = read_dataset(data / "300w/challenging.json")
-    for number, changes in enumerate(ABLATIONS):
-        (folder := scratch / str(number)).mkdir()
-        network = replace(settings.glomface, **{name: value for name, value in changes.items() if name != "seed"})
-        stage = train_stage(replace(job, folder=folder, stages=[], seed=changes.get("seed", 0)), "glomface", network)
-        label = ", ".join(f"`{name}={value}`".lower() for name, value in changes.items()) or "none"
-        yield label, evaluate(gpuforest.Model([stage]), test).figures["nme"]
 
 
 def overfit_rows(data: Path, device: str, steps: int, scratch: Path):
@@ -99,19 +72,24 @@ def overfit_rows(data: Path, device: str, steps: int, scratch: Path):
 
 def main() -> None:
     parser = data_parser(__doc__)
-    parser.add_argument("which", choices=["blocks", "ablations", "overfit"])
-    parser.add_argument("--steps", type=int, help="of training (default: 800, or 60 to overfit)")
+    parser.add_argument("which", choices=["blocks", "hierarchy", "overfit"])
+    parser.add_argument(
+        "--steps", type=int, help=f"of training (default: {glomface_hierarchy.STEPS}, or 60 to overfit)"
+    )
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument(
+        "--work", type=Path, default=Path("build/hierarchy"), help="keeps the runs, so that they resume"
+    )
     arguments = parser.parse_args()
     given = (arguments.data, arguments.device)
-    with tempfile.TemporaryDirectory() as scratch:
-        if arguments.which == "blocks":
-            print_table(("Block, px", "`accurate`", "`fast`"), block_rows(*given))
-        elif arguments.which == "ablations":
-            print_table(("Network", "Error"), ablation_rows(*given, arguments.steps or 800, Path(scratch)))
-        else:
-            print_table(
-                ("Steps", "Weights", "Error on the 4 faces"), overfit_rows(*given, arguments.steps or 60, Path(scratch))
-            )
+    if arguments.which == "blocks":
+        print_table(("Block, px", "`accurate`", "`fast`"), block_rows(*given))
+    elif arguments.which == "hierarchy":
+        glomface_hierarchy.report(*given, arguments.steps or glomface_hierarchy.STEPS, arguments.seeds, arguments.work)
+    else:
+        with tempfile.TemporaryDirectory() as scratch:
+            rows = overfit_rows(*given, arguments.steps or 60, Path(scratch))
+            print_table(("Steps", "Weights", "Error on the 4 faces"), rows)
 
 
 if __name__ == "__main__":

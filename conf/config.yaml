@@ -56,6 +56,7 @@ glomface:
   size: 128 # Of the crop, in pixels.
   face_size: 82
   lift: 0.15 # How far the face lies below the middle of the crop, in faces.
+  published: false # The paper's network and loss, which preset=glomface sets up.
   standalone: true # Guess a first shape, and give a full-size mask, the visibility and the score.
   trunk: [16, 32, 64, 128] # Widths of the shared trunk. Empty gives each point a patch of its own.
   patch_channels: [32, 64, 128] # Without a trunk.

@@ -12,9 +12,11 @@ from gpuforest.core.arrays import as_pairs
 from gpuforest.core.geometry import Crop
 from gpuforest.stages.glomface import GlomfaceSettings
 from gpuforest.stages.glomface.network import TRUNK_STRIDE, Network, Outputs
+from gpuforest.stages.glomface.published import PublishedNetwork, make_network
 from gpuforest.training.augmentation import compose, jitter
 from gpuforest.training.corpus import TrainingSample
 from gpuforest.training.job import Arrays, Job, similarities_of
+from gpuforest.training.published_loss import published_losses
 from gpuforest.training.starts import fit_quality, in_chunks, network_crops, non_face_pictures
 from gpuforest.training.torch_descent import Batch, TorchTrainer
 
@@ -29,12 +31,14 @@ UNMASKED_WEIGHT = 32  # Of 255, for the outlines that stand in where no face has
 
 class GlomfaceTrainer(TorchTrainer):
     name = "glomface"
-    network_type: Callable[..., Network] = Network
+    network_type: Callable[..., Network | PublishedNetwork] = staticmethod(make_network)
 
     def __init__(self, job: Job, settings: GlomfaceSettings) -> None:
         super().__init__(job, settings)
         corpus, self.settings = job.corpus, settings
         self.network = self.network_type(settings, corpus.scheme, corpus.mean_shape, self.ops)
+        if isinstance(self.network, PublishedNetwork):
+            self.network.detached = Tensor.detach
         self.crop: Crop = self.network.crop
         self.probabilities = (1 - MASKED_SHARE) * corpus.by_points() + MASKED_SHARE * corpus.by_labels()
         self.outlines_only = not any(face.mask is not None or face.flags.max() >= 0 for face in corpus.training)
@@ -108,6 +112,8 @@ class GlomfaceTrainer(TorchTrainer):
         return self.network(crops.permute(0, 2, 3, 1).contiguous().float())
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
+        if self.settings.published:
+            return published_losses(self.outputs(batch["crops"]), batch, self.job.corpus.scheme)
         outputs, weights = self.outputs(batch["crops"]), batch["label_weights"] * batch["fitted"][:, None]
         truth = batch["shapes"] - (self.offsets * self.others).index_select(0, batch["sources"])
         misses = [shape - truth for shape in outputs.shapes]

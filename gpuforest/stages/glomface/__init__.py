@@ -7,7 +7,8 @@ from gpuforest.core.geometry import to_image
 from gpuforest.nets.inference import Forward
 from gpuforest.nets.layers import InferenceLayers, Tensor
 from gpuforest.stages.base import CalibratedStage, Cropper, DataSize, FaceBatch, Mask
-from gpuforest.stages.glomface.network import TRUNK_STRIDE, Network, glomface_crop
+from gpuforest.stages.glomface.network import TRUNK_STRIDE, glomface_crop
+from gpuforest.stages.glomface.published import make_network
 from gpuforest.stages.glomface.settings import GlomfaceInference, GlomfaceSettings
 
 AGREEMENT = 0.05  # In face units.
@@ -37,6 +38,7 @@ class Glomface(CalibratedStage[GlomfaceInference]):
     kind = "glomface"
     inference_type, settings_type = GlomfaceInference, GlomfaceSettings
     adjustable = ("blend",)
+    network_type = staticmethod(make_network)
 
     @classmethod
     def gives(cls, settings: GlomfaceInference) -> tuple[str, ...]:
@@ -48,7 +50,11 @@ class Glomface(CalibratedStage[GlomfaceInference]):
 
     @classmethod
     def training_bytes(cls, settings: GlomfaceSettings, data: DataSize) -> float:
-        return settings.batch * (600 * settings.size**2 if settings.trunk else data.points << 22)
+        if not settings.trunk:
+            # The layers that read every token hold most of the weights, each with a gradient, two moments and copies.
+            widths = settings.memory + 3 * settings.part_widths[0] if settings.published else 0
+            return settings.batch * (data.points << 22) + 28 * widths * data.points * 4 * settings.patch_channels[-1]
+        return settings.batch * 600 * settings.size**2
 
     def prepare(self) -> None:
         settings, crop = self.settings, glomface_crop(self.settings)
@@ -59,7 +65,7 @@ class Glomface(CalibratedStage[GlomfaceInference]):
         self.face_bytes = 140 * crop.size**2 if settings.trunk else len(self.scheme) << 21
 
     def build(self, ops: InferenceLayers) -> Forward:
-        network = Network(self.settings, self.scheme, self.mean_shape, ops)
+        network = self.network_type(self.settings, self.scheme, self.mean_shape, ops)
 
         def forward(crops: Tensor) -> list[Tensor]:
             outputs = network.from_pixels(ops.pixels(crops))

@@ -1,24 +1,22 @@
-"""GlomFace's forward pass, written once for every implementation of the layers.
+"""The slim GlomFace's forward pass, written once for every implementation of the layers.
 
 Maps are (faces, rows, columns, channels) and tokens are (faces, points, width). Shapes are in face units.
 """
 
 from dataclasses import dataclass
-from functools import reduce
 from itertools import pairwise
 
 import numpy as np
 
-from gpuforest.backend import Window
 from gpuforest.core.arrays import as_pairs
 from gpuforest.core.geometry import Crop, square_grid
 from gpuforest.core.schemes import Scheme
 from gpuforest.nets.layers import HALVE, POINTWISE, SAME, STEM, Layers, Tensor, centred
 from gpuforest.stages.glomface.hierarchy import POINT, part_levels
+from gpuforest.stages.glomface.patches import convolved_patches, patch_side, token_count
 from gpuforest.stages.glomface.settings import GlomfaceInference
 
 TRUNK_STRIDE = 4
-PATCH_FILTERS = (7, 5, 3)
 SHAPE_GAIN = 8.0  # Brings a point's distance from the mean shape to about 1.
 STEP_GAIN = 0.05
 GUESS_CHANNELS, FIT_WIDTH = 16, 32
@@ -65,9 +63,8 @@ class Network:
             patch, tokens = square_grid(2, (settings.patch_size or 12) / 2 / TRUNK_STRIDE), 4
         else:
             self.sampled = self.crop
-            side = settings.patch_size or (42 if len(scheme) > 29 else 46)
-            patch = square_grid(side)
-            tokens = reduce(lambda cells, size: (cells - size + 1) // 2, PATCH_FILTERS, side) ** 2
+            side = patch_side(settings, scheme)
+            patch, tokens = square_grid(side), token_count(side)
         self.whole_patch = ops.constant(np.ones((tokens, tokens)))
         self.patch = ops.constant(as_pairs(patch + self.sampled.centre))
 
@@ -137,13 +134,7 @@ class Network:
         positions = shape[:, :, None] * self.sampled.face + self.patch
         patches = ops.sample(maps, positions.reshape(faces, -1, 2))
         if not self.settings.trunk:
-            side = round(len(self.patch) ** 0.5)
-            patches = patches.reshape(faces * points, side, side, -1)
-            for size, width in zip(PATCH_FILTERS, self.settings.patch_channels, strict=True):
-                patches = ops.convolve(f"patch{size}", patches, width, Window(size), relu=True)
-                side = patches.shape[1] // 2
-                cells = patches[:, : 2 * side, : 2 * side].reshape(-1, side, 2, side, 2, width)
-                patches = self.xp.amax(cells, (2, 4))
+            patches = convolved_patches(ops, patches, round(len(self.patch) ** 0.5), self.settings.patch_channels)
         return patches.reshape(faces, points, -1, patches.shape[-1])
 
     def _attend(self, name: str, tokens: Tensor, allowed: Tensor) -> Tensor:

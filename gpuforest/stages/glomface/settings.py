@@ -23,6 +23,7 @@ class GlomfaceInference(Section):
     patch_attention: bool = True
     standalone: bool = False
     lift: float = between(-0.5, 0.5, default=0.1)
+    published: bool = False
 
     def check(self) -> None:
         if self.trunk and (len(self.trunk) != 4 or self.size % 16):
@@ -31,6 +32,8 @@ class GlomfaceInference(Section):
             self.refuse("patch_channels needs three widths, and a patch_size of at least 30")
         if self.standalone and not self.trunk:
             self.refuse("standalone needs a trunk")
+        if self.published and self.trunk:
+            self.refuse("published reads a patch at each point, so its trunk must be empty")
         if len(self.part_widths) != 4:
             self.refuse("part_widths needs four widths: group, region, neighbourhood and point")
 
