@@ -14,6 +14,7 @@ data:
   max_faces: 0 # Faces to take from each data set; 0 takes all.
   face_size: 96 # Larger faces are scaled down to this many pixels as they load.
   own_points: false # With --init: learn the data's points in place of the model's.
+  scheme: largest # Of several data sets, learn the scheme with the most points; or first, the first set's.
 
 augment:
   mirror: true # Needs the scheme's mirror table.
@@ -112,7 +113,7 @@ forest:
   affinity_points: 12 # Most points that regression nodes are scored on.
   votes_per_leaf: 0 # 0 gives a mask alone, from trees without regression nodes. After align, votes gain nothing.
   variance_floor: 4.0
-  proximity: 0.25
+  proximity: 0.25 # The least mean affinity of a vote. Training may choose a lower one.
   gate: 0.5 # Votes count where the mask is above this.
   relax: false # Lower the proximity threshold by the share of votes that the gate passes.
   map_size: 6 # Cells a side of each point's Hough map,
@@ -120,6 +121,7 @@ forest:
   prior: 0.0 # Weigh each map by a Gaussian of up to this many times the point's spread; 0 is off.
   bandwidths: [2.0] # Each point learns which of these, in cells, finds it best.
   move: 0.0 # Share of the way that points move to their Hough modes.
+  mask_prior: 0.0 # Once they move, the mask's odds are multiplied by this power of the usual mask's, laid on the points.
 
 context:
   width: 32
@@ -132,6 +134,7 @@ context:
 visibility:
   method: learnt # Or share, the paper's rule.
   radius: 0.2 # Of that rule's disc, in eye distances.
+  within_face: false # Leave out the part of the disc beyond the points' hull, where background is no cover.
   copies: 4
   max_examples: 12000
   epochs: 10

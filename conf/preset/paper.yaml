@@ -22,43 +22,45 @@ forest:
   gabor_cell: 2 # So the lengths from box_radii on are half the paper's.
   size: 144
   face_size: 125
-  box_radii: [1, 2]
-  patch: 12
+  box_radii: [1, 3]
+  patch: 24
   label_patch: 6
   stride: 2
   trees: 10
   trees_per_site: 0
   depth: 25
-  min_samples: 8
+  min_samples: 4 # A node of under 8 is not split.
   regression_depth: 7
   classification_share: 0.5
   faces_per_tree: 1200
   masked_share: 0.5
   patches_masked: 250
-  patches_unmasked: 100
+  patches_unmasked: 200
   edge_share: 0.0
-  face_share: 0.5
-  tests: 100
-  thresholds: 3
-  node_samples: 300
-  fewest_tests: 100
-  single_share: 0.0
-  central_share: 0.0
-  label_pairs: 256
-  label_bits: 0
+  face_share: 0.4
+  tests: 300
+  thresholds: 2
+  node_samples: 600
+  fewest_tests: 50
+  single_share: 0.3
+  central_share: 0.5
+  label_pairs: 32
+  label_bits: 64
   leaf_label: medoid
   codebook: 0
   affinity: 0.125
   affinity_points: 10000
   votes_per_leaf: 10
-  variance_floor: 1.0
-  gate: 0.78
-  proximity: 0.25
+  variance_floor: 4.0
+  gate: 0.3
+  proximity: 0.33
   relax: true
   map_size: 32
   map_shift: 3
-  prior: 0.0
-  bandwidths: [1.0, 1.5, 2.0, 3.0]
+  prior: 6.0
+  bandwidths: [1.25, 1.75, 2.5]
   move: 1.0
+  mask_prior: 0.3
 visibility:
   method: share
+  within_face: true

@@ -54,6 +54,7 @@ class DataSettings(Section):
     max_faces: int = between(0, 10_000_000)
     face_size: int = between(32, 512)
     own_points: bool = required()
+    scheme: str = one_of("largest", "first")
 
 
 @dataclass(kw_only=True)

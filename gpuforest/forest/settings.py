@@ -27,6 +27,7 @@ class ForestInference(Section):
     prior: float = between(0, 100)
     move: float = between(0, 1)
     gabor_cell: int = between(1, 2, default=1)
+    mask_prior: float = between(0, 4, default=0.0)
 
     @property
     def cell(self) -> int:

@@ -8,13 +8,14 @@ import numpy as np
 from gpuforest.backend import constants, get_backend
 from gpuforest.core.arrays import Array, as_complex, as_pairs, present, whole_numbers
 from gpuforest.core.errors import ModelFileError
-from gpuforest.core.geometry import square_grid, to_face, to_image
+from gpuforest.core.geometry import Crop, square_grid, to_face, to_image
 from gpuforest.forest.flat import Trees
 from gpuforest.forest.settings import ForestInference, ForestSettings
 from gpuforest.forest.votes import FULL_WEIGHT, VOTE_UNIT, squared_distances, with_distances
-from gpuforest.stages.base import DataSize, FaceBatch, Mask, Stage
+from gpuforest.stages.base import DataSize, FaceBatch, Mask, Stage, soft_logits
 from gpuforest.stages.planes import make_planes
 
+USUAL_MASK = Crop(48, 28)
 FALLOFF = np.rint(255 * np.exp(-np.arange(constants.FALLOFF_LENGTH) / constants.FALLOFF_STEPS)).astype(np.int32)
 
 
@@ -36,7 +37,7 @@ class Forest(Stage[ForestInference]):
     inference_type, settings_type = ForestInference, ForestSettings
     adjustable = (
         *("stride", "trees_per_site", "affinity", "proximity", "gate", "relax"),
-        *("map_size", "map_shift", "prior", "move"),
+        *("map_size", "map_shift", "prior", "move", "mask_prior"),
     )
     learns_from = ("masks",)
 
@@ -91,6 +92,22 @@ class Forest(Stage[ForestInference]):
         self.priors = upload(self._priors(self.checked("spread", np.float32, (points, 2), (1e-6, 1e3))))
         self.usual_mass = upload(self.checked("usual_mass", np.float32, (points,), (1, 2**31)))
         self.falloff, self.mean_on_device = upload(FALLOFF), upload(self.mean_shape)
+        self.proximity = settings.proximity
+        if "proximity_share" in self.arrays:
+            self.proximity *= float(self.checked("proximity_share", np.float32, (), (1e-3, 1)))
+        if settings.mask_prior:
+            usual = self.checked("usual_mask", np.float32, (USUAL_MASK.size,) * 2, (0, 1))
+            self.prior_odds = upload(np.exp(settings.mask_prior * soft_logits(usual, np))[None, ..., None])
+            side = self.planes.cells.size
+            self.mask_cells = upload(square_grid(side) + np.complex64((side - 1) / 2 * (1 + 1j)))
+
+    def counting(self, proximity_share: float, spread: np.ndarray) -> "Forest":
+        """For calibration: the same trees, with these in place of the stored threshold's share and spread."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        other.proximity = self.settings.proximity * proximity_share
+        other.priors = self.backend.upload(self._priors(spread))
+        return other
 
     def _lay_out_sites(self, roots: np.ndarray) -> None:
         """Neighbouring sites use different trees, in a chequerboard, so that each pixel still hears them all."""
@@ -125,18 +142,34 @@ class Forest(Stage[ForestInference]):
             found = self.modes(faces, corners, maps, self.bandwidths)
             points = found if faces.points is None else faces.points + self.settings.move * (found - faces.points)
             self.move(faces, points)
+            if self.settings.mask_prior:
+                self._weigh_mask(faces)
+
+    def _weigh_mask(self, faces: FaceBatch) -> None:
+        """Multiply the mask's odds by a power of those of the usual mask, laid on the points."""
+        mask, steps = present(faces.mask), faces.similarities[:, :1]
+        # Points that all coincide have no size to divide by.
+        inverse = steps.conj() / (abs(steps) ** 2 + 1e-6)
+        units = (to_image(mask.transforms, self.mask_cells) - faces.similarities[:, 1:]) * inverse
+        odds = self.backend.sample(self.prior_odds, as_pairs(USUAL_MASK.to_pixels(units)).reshape(1, -1, 2))
+        face = mask.values * odds.reshape(mask.values.shape)
+        mask.values = face / (face + self.xp.maximum(1 - mask.values, 0))
 
     def find_mask(self, faces: FaceBatch) -> Array:
         """Fill in the mask. Gives the (F, T, S) leaves that the sites reach."""
-        backend, planes = self.backend, self.planes
-        stack = planes(faces)
-        leaves = backend.traverse(stack, self.sites, self.roots, self.nodes)
-        sums = backend.fuse_mask(leaves, self.corners, self.leaf_labels, self.labels, planes.size)
-        mask = sums[:, planes.inner, planes.inner].astype(np.float32)
-        mask *= self.fusion_weights
-        faces.mask = Mask(mask, planes.cell_transforms(faces.similarities))
+        stack = self.planes(faces)
+        leaves = self.backend.traverse(stack, self.sites, self.roots, self.nodes)
+        faces.mask = Mask(self.fused(leaves), self.planes.cell_transforms(faces.similarities))
         faces.offer(ForestExtras(stack, None))
         return leaves
+
+    def fused(self, leaves: Array) -> Array:
+        """(F, S, S) float32: at each pixel, the mean of the leaves' labels that cover it."""
+        planes = self.planes
+        sums = self.backend.fuse_mask(leaves, self.corners, self.leaf_labels, self.labels, planes.size)
+        mask = sums[:, planes.inner, planes.inner].astype(np.float32)
+        mask *= self.fusion_weights
+        return mask
 
     def hough_maps(self, faces: FaceBatch, leaves: Array) -> tuple[Array, Array]:
         """Fill in the vote mass. Gives each map's (F, L, 2) corner, with VOTE_BITS, and the maps."""
@@ -148,7 +181,7 @@ class Forest(Stage[ForestInference]):
         corners = as_pairs(planes.cells.to_pixels(expected)) - settings.map_size * self.map_cell / 2
         vote_windows = xp.empty((len(mask), len(self.scheme), 4), np.int32)
         vote_windows[..., :2] = whole_numbers(xp.rint(corners * VOTE_UNIT), np.int32, xp)
-        vote_windows[..., 2] = int(squared_distances(np.float64(settings.proximity), settings, np))
+        vote_windows[..., 2] = int(squared_distances(np.array(self.proximity), settings, np))
         vote_windows[..., 3] = int(settings.gate * 255) + (settings.gate > 0)
 
         def vote() -> tuple[Array, Array]:
@@ -160,7 +193,7 @@ class Forest(Stage[ForestInference]):
         faces.offer(ForestExtras(stack, mass.astype(np.float32) / self.usual_mass[:, None]))
         if settings.relax:
             ratio = mass[..., 1].astype(np.float32) / xp.maximum(mass[..., 0], 1).astype(np.float32)
-            relaxed = settings.proximity * xp.maximum(ratio, self.least_ratio)
+            relaxed = self.proximity * xp.maximum(ratio, self.least_ratio)
             vote_windows[..., 2] = squared_distances(relaxed, settings, xp).astype(np.int32)
             vote_windows[..., 3] *= mass[..., 1] > 0  # A gate that lets no vote through is opened.
             maps, _ = vote()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import cv2
 import numpy as np
 
 from gpuforest.backend import Backend
@@ -25,6 +26,7 @@ EYE_SHARE = 0.6  # The eye distance in face units, for schemes that name no eyes
 class VisibilityInference(Section):
     method: str = one_of("share", "learnt")
     radius: float = between(0.01, 2)
+    within_face: bool = False
 
 
 @dataclass(kw_only=True)
@@ -40,6 +42,13 @@ def mask_around(backend: Backend, faces: FaceBatch, offsets: Array) -> Array:
     positions = to_face(mask.transforms, present(faces.points))[..., None] + offsets
     values = backend.sample(mask.values[..., None], as_pairs(positions.reshape(len(positions), -1)))
     return values.reshape(positions.shape)
+
+
+def within_hull(shape: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Which complex places lie in the convex hull of a shape in face units, or all but on it."""
+    hull = cv2.convexHull(as_pairs(shape))
+    depths = [cv2.pointPolygonTest(hull, (place.real, place.imag), True) for place in places.ravel().tolist()]
+    return np.reshape(depths, places.shape) > -0.005
 
 
 class VisibilityFeatures:
@@ -108,11 +117,16 @@ class Visibility(Stage[VisibilityInference]):
             self.features, self.forward = VisibilityFeatures(self.backend, self.mean_shape), self.network(_build)
             return
         grid = square_grid(7, 2 * self.settings.radius / 7)
-        self.disc = upload(grid[np.abs(grid) <= self.settings.radius])
+        disc = grid[np.abs(grid) <= self.settings.radius]
         span = np.zeros(len(self.scheme), np.complex128)
         for sign, side in zip((-1, 1), self.scheme.unit or (), strict=False):
             span[list(side)] += sign / len(side)
-        self.eye_span = upload(span)
+        self.disc, self.eye_span = upload(disc), upload(span)
+        counted = np.ones((len(self.scheme), len(disc)), bool)
+        if self.settings.within_face:
+            unit = abs(self.mean_shape @ span) if self.scheme.unit else EYE_SHARE
+            counted = within_hull(self.mean_shape, self.mean_shape[:, None] + unit * disc)
+        self.counted = upload(counted.astype(np.float32))
 
     def apply(self, faces: FaceBatch) -> None:
         (self._learnt if self.settings.method == "learnt" else self._share)(faces)
@@ -124,8 +138,13 @@ class Visibility(Stage[VisibilityInference]):
         """The paper's rule: the mask's share of a disc about the point."""
         xp, points = self.xp, present(faces.points)
         unit = rounded_product(points, self.eye_span) if self.scheme.unit else EYE_SHARE * faces.similarities[:, 0]
-        radii = xp.abs(unit / present(faces.mask).transforms[:, 0])[:, None, None]
-        faces.visibility = xp.clip(mask_around(self.backend, faces, radii * self.disc).mean(axis=2), 0, 1)
+        steps = present(faces.mask).transforms[:, 0]
+        scales = xp.abs(unit / steps)
+        if self.settings.within_face:  # The part of a disc that counts turns with the face.
+            turns = faces.similarities[:, 0] / steps
+            scales = scales * turns / (xp.abs(turns) + 1e-9)
+        around = mask_around(self.backend, faces, scales[:, None, None] * self.disc)
+        faces.visibility = xp.clip((around * self.counted).sum(axis=2) / self.counted.sum(axis=1), 0, 1)
         mass = present(faces.offered(ForestExtras)).vote_mass
         if faces.fit_logits is None and mass is not None:
             # Even odds where the votes weigh a third of what they usually do.

@@ -1,6 +1,6 @@
-"""Training the structured forest: fresh faces and patches for each tree, then a bandwidth for each point."""
+"""Training the structured forest: fresh faces and patches for each tree, then how its votes are counted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -15,44 +15,38 @@ from gpuforest.forest.leaves import leaf_labels, share_labels
 from gpuforest.forest.settings import ForestSettings
 from gpuforest.forest.votes import Offsets, leaf_votes, upgraded_votes
 from gpuforest.stages.base import FaceBatch
-from gpuforest.stages.forest import Forest, ForestExtras
+from gpuforest.stages.forest import USUAL_MASK, Forest, ForestExtras
 from gpuforest.stages.planes import make_planes
 from gpuforest.training.augmentation import Examples, compose, jitter
+from gpuforest.training.conventions import in_first_convention
 from gpuforest.training.corpus import TrainingSample
 from gpuforest.training.job import Arrays, Job, similarities_of
 from gpuforest.training.starts import crop_layers, in_chunks, perturbed_start
 
-CHECKING_FACES = 400
+CHECKING_FACES, USUAL_MASK_FACES = 400, 600
 CHUNK_BYTES = 8 << 20
+NEAR = 0.6  # The spread of patches about the points, in lambdas of eq. 4.
 PRIOR_SHARES = (1, 0.5, 0.25, 0.125)  # Of its set width. The weaker the forest, the narrower a prior it needs.
+PROXIMITY_SHARES = (1, 0.6, 0.35, 0.2)  # Likewise. Near votes are sharper, and far ones keep to the face's shape.
 
 
 @dataclass(frozen=True)
 class TreeData:
-    """What one tree learns from. labels: (masked, D, D) uint8, the label patches of its first patches."""
+    """What one tree learns from.
+
+    labels: (masked, D, D) uint8, the label patches of its first patches.
+    spread: (L, 2) how far each point scatters, in face units.
+    """
 
     patches: Patches
     labels: np.ndarray
     offsets: Offsets
-
-
-def box_changes(faces: list[TrainingSample]) -> np.ndarray:
-    """(sources, 2) similarities that make each data set's boxes frame a face as the first set's do.
-
-    A forest does not scale a face, so it would otherwise learn every part at several sizes.
-    """
-    sources, boxes = np.array([face.source for face in faces]), np.array([face.box for face in faces])
-    own = similarities_of(faces)
-    in_boxes = np.c_[np.abs(own[:, 0] / boxes[:, 0]), (own[:, 1] - boxes[:, 1]) / boxes[:, 0]]
-    usual = np.tile(in_boxes[sources == sources.min()].mean(axis=0), (sources.max() + 1, 1))
-    for source in np.unique(sources):
-        usual[source] = in_boxes[sources == source].mean(axis=0)
-    scales = usual[:, 0] / usual[0, 0]
-    return np.c_[scales, usual[:, 1] - scales * usual[0, 1]].astype(np.complex64)
+    spread: np.ndarray
 
 
 class Trainer:
     def __init__(self, job: Job, settings: ForestSettings) -> None:
+        job = job if job.stages else replace(job, corpus=in_first_convention(job.corpus))
         self.job, self.settings, self.backend, self.xp = job, settings, job.backend, job.backend.xp
         self.planes = make_planes(job.backend, settings)
         self.has_mask = np.array([face.mask is not None for face in job.corpus.training])
@@ -60,32 +54,46 @@ class Trainer:
         # Each chunk has its own random stream, so its size must not depend on the device.
         self.chunk = int(np.clip(CHUNK_BYTES // self.planes.face_bytes, 2, 64))
         self.stack: Array | None = None
-        self.to_first_box = box_changes(job.corpus.training)
+        self.first_source = min(face.source for face in job.corpus.training)
 
     def _faces(self, random: np.random.Generator) -> tuple[list[TrainingSample], int]:
         """A tree's faces, and how many of the first teach the mask. With no masks at all, outlines stand in."""
         job, corpus = self.job, self.job.corpus
-        if self.has_mask.all() or not self.has_mask.any():
+        if not self.has_mask.any() or (self.has_mask.all() and not self.settings.votes_per_leaf):
             return job.draw(self.count, corpus.by_labels(), random), self.count
         masked = max(round(self.settings.masked_share * self.count), 1)
-        others = corpus.by_points() * ~self.has_mask
-        extra = job.draw(self.count - masked, others / others.sum(), random) if self.settings.patches_unmasked else []
+        extra = job.draw(self.count - masked, corpus.by_points(), random) if self.settings.patches_unmasked else []
         return job.draw(masked, corpus.by_labels(), random) + extra, masked
 
-    def _centres(self, mask: np.ndarray, labelled: bool, random: np.random.Generator) -> np.ndarray:
-        """A face's patches, as flat indices in its mask. Where that is no label, it is the outline of the points."""
+    def _typical(self, faces: list[TrainingSample]) -> np.ndarray:
+        """The rows of the first data set's faces, whose boxes are those that the model will get; else all rows."""
+        first = np.array([face.source == self.first_source for face in faces])
+        return np.flatnonzero(first | ~first.any())
+
+    def _near_points(self, points: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+        """Patches as flat indices in the planes. Only those near a point come to vote for it."""
+        settings, size = self.settings, self.planes.cells.size
+        about = as_pairs(random.choice(points, count))
+        centres = random.normal(about, NEAR * settings.affinity * settings.plane_face)
+        return np.sort(np.rint(np.clip(centres, 0, size - 1)).astype(int) @ [1, size])
+
+    def _centres(self, mask: np.ndarray, points: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """The patches of a face that teaches the mask, as flat indices in it."""
         settings, parts = self.settings, []
-        count = settings.patches_masked if labelled else settings.patches_unmasked
-        if labelled and settings.edge_share:
+        count = settings.patches_masked
+        if settings.edge_share:
             window = np.ones((settings.label_patch, settings.label_patch), np.uint8)
             edge = np.flatnonzero(cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, window) > 127)
             parts.append(random.choice(edge, round(settings.edge_share * count) if len(edge) else 0))
             count -= len(parts[0])
         on_face = mask > 127
         if settings.face_share and 0 < on_face.sum() < mask.size:
-            inside = round(settings.face_share * count) if labelled else count
+            inside = round(settings.face_share * count)
             parts.append(random.choice(np.flatnonzero(on_face), inside))
-            parts.append(random.choice(np.flatnonzero(~on_face), count - inside))
+            # Most of what is not face is plain background. What covers the points is rare, and matters more.
+            near = self._near_points(points, 2 * count, random)
+            covers = random.permutation(near[~on_face.ravel()[near]])[: (count - inside) * 2 // 3]
+            parts += [covers, random.choice(np.flatnonzero(~on_face), count - inside - len(covers))]
         else:
             parts.append(random.integers(mask.size, size=count))
         return np.sort(np.concatenate(parts))
@@ -96,7 +104,7 @@ class Trainer:
             return perturbed_start(job, faces, random)
         # Drawn straight into the crop, a face is resampled once, as in use. Twice would blur the finest channels.
         errors = jitter(random, len(faces), augment.box_shift, augment.box_scale, augment.roll)
-        boxes = compose(np.array([face.box for face in faces]), self.to_first_box[[face.source for face in faces]])
+        boxes = np.array([face.box for face in faces])
         examples = job.augmenter.examples(faces, crop, compose(boxes, errors), random)
         similarities = np.tile(np.array([crop.face, crop.centre], np.complex64), (len(faces), 1))
         return examples, FaceBatch(job.view(examples.images), self.backend.upload(similarities))
@@ -119,9 +127,15 @@ class Trainer:
             points, rows = examples.points, np.arange(span.start, span.stop)
             if batch.points is not None:
                 points = np.where(examples.label_weights > 0, points, to_host(batch.points))
-            centres = [self._centres(mask, row < masked, random) for row, mask in zip(rows, masks, strict=True)]
+            points = to_face(to_host(transforms), points)
+            centres = [
+                self._centres(mask, own, random)
+                if row < masked
+                else self._near_points(own, self.settings.patches_unmasked, random)
+                for row, mask, own in zip(rows, masks, points, strict=True)
+            ]
             owners = np.repeat(rows, list(map(len, centres)))
-            return masks, to_face(to_host(transforms), points), examples.label_weights, owners, np.concatenate(centres)
+            return masks, points, examples.label_weights, owners, np.concatenate(centres)
 
         return list(map(np.concatenate, zip(*in_chunks(job, "Planes", len(faces), sample, self.chunk), strict=True)))
 
@@ -157,7 +171,8 @@ class Trainer:
             channels=planes.channels,
             radii=planes.radii,
         )
-        return TreeData(patches, label_patches, Offsets(centres, owners, points, weights))
+        spread = as_pairs(planes.cells.to_units(points[self._typical(faces)])).std(axis=0)
+        return TreeData(patches, label_patches, Offsets(centres, owners, points, weights), spread)
 
     def grow(self, data: TreeData, number: int, grower: type[Grower] = Grower) -> Grown:
         return grower(self.backend, data.patches, self.settings, self.job.random("tree", number)).grow()
@@ -167,8 +182,7 @@ class Trainer:
         labels = leaf_labels(grown, data.labels, settings, self.job.random("tree-labels", number))
         arrays = grown.trees.arrays() | {"labels": labels}
         if settings.votes_per_leaf:
-            arrays["votes"] = leaf_votes(grown, data.offsets, settings)
-            arrays["spread"] = as_pairs(self.planes.cells.to_units(data.offsets.points)).std(axis=0)
+            arrays |= {"votes": leaf_votes(grown, data.offsets, settings), "spread": data.spread}
         return arrays
 
     def _saved_tree(self, number: int) -> Arrays:
@@ -178,31 +192,44 @@ class Trainer:
         return self.job.save(f"tree-{number}", self.tree(data, self.grow(data, number), number))
 
     def _calibrate(self, arrays: Arrays) -> Arrays:
-        """On held-out faces: the width of the prior, and each point's bandwidth and usual vote mass."""
-        job, settings = self.job, self.settings
+        """On held-out faces: the proximity threshold, the prior's width, and each point's bandwidth and vote mass."""
+        job, settings, checking = self.job, self.settings, self.job.checking_faces()
+        faces = [checking[row] for row in self._typical(checking)[:CHECKING_FACES]]
+        stage = Forest(settings, arrays, job.corpus.scheme, self.backend)
         spreads = [arrays["spread"] * np.float32(share) for share in (PRIOR_SHARES if settings.prior else (1,))]
-        stages = [Forest(settings, arrays | {"spread": spread}, job.corpus.scheme, self.backend) for spread in spreads]
-        faces = (job.checking_faces() * 3)[:CHECKING_FACES]
+        trials = [stage.counting(share, spread) for share in PROXIMITY_SHARES for spread in spreads]
         choices = np.rint(np.array(settings.bandwidths) * (1 << MODE_BITS)).astype(np.int32)
         tried = [self.backend.upload(np.full(len(job.corpus.scheme), choice)) for choice in choices]
 
         def measure(span: slice) -> tuple[np.ndarray, np.ndarray]:
             examples, batch = self._start(faces[span], job.random("forest-check", span.start))
-            corners, maps = stages[0].hough_maps(batch, stages[0].find_mask(batch))
-            found = [stage.modes(batch, corners, maps, bandwidths) for stage in stages for bandwidths in tried]
+            leaves, found, masses = stage.find_mask(batch), [], []
+            for number, trial in enumerate(trials):
+                if number % len(spreads) == 0:
+                    corners, maps = trial.hough_maps(batch, leaves)
+                    masses.append(present(present(batch.offered(ForestExtras)).vote_mass)[..., 1])
+                found += [trial.modes(batch, corners, maps, bandwidths) for bandwidths in tried]
             misses = np.abs(to_host(self.xp.stack(found)) - examples.points)
             errors = (misses * examples.label_weights / np.abs(examples.similarities[:, :1])).sum(axis=1)
-            return errors, to_host(present(batch.offered(ForestExtras)).vote_mass)
+            return errors, to_host(self.xp.stack(masses, axis=1))
 
-        errors, mass = zip(*in_chunks(job, "Bandwidths", len(faces), measure, self.chunk), strict=True)
-        totals = np.sum(errors, axis=0).reshape(len(stages), len(choices), -1)
+        errors, masses = zip(*in_chunks(job, "Bandwidths", len(faces), measure, self.chunk), strict=True)
+        totals = np.sum(errors, axis=0).reshape(len(trials), len(choices), -1)
         best = totals.min(axis=1).sum(axis=1).argmin()
-        usual = np.maximum(np.percentile(np.concatenate(mass)[..., 1], 75, axis=0), 1).astype(np.float32)
+        share, spread = divmod(best, len(spreads))
+        usual = np.percentile(np.concatenate(masses)[:, share], 75, axis=0)
         return arrays | {
-            "spread": spreads[best],
+            "proximity_share": np.array(PROXIMITY_SHARES[share], np.float32),
+            "spread": spreads[spread],
             "bandwidths": choices[totals[best].argmin(axis=0)],
-            "usual_mass": usual,
+            "usual_mass": np.maximum(usual, 1).astype(np.float32),
         }
+
+    def _usual_mask(self) -> np.ndarray:
+        job, random = self.job, self.job.random("usual-mask")
+        faces = job.draw(USUAL_MASK_FACES, job.corpus.by_labels(), random)
+        masks = job.augmenter.examples(faces, USUAL_MASK, similarities_of(faces), random, plain=True).masks
+        return masks.mean(axis=0, dtype=np.float32) / 255
 
     def forest(self, trees: list[Arrays]) -> Arrays:
         job, settings, points = self.job, self.settings, len(self.job.corpus.scheme)
@@ -217,6 +244,7 @@ class Trainer:
             "spread": np.maximum(np.mean([tree["spread"] for tree in trees], axis=0), 1e-3).astype(np.float32),
             "bandwidths": np.full(points, 1 << MODE_BITS, np.int32),
             "usual_mass": np.ones(points, np.float32),
+            "usual_mask": self._usual_mask(),
         }
         return self._calibrate(arrays)
 

@@ -114,7 +114,7 @@ def prepare_job(
     datasets = [
         with_face_boxes(read_dataset(path, sources.scheme, sources.masks), same_points) for path in sources.data
     ]
-    scheme, mean = leading_scheme(datasets), None
+    scheme, mean = leading_scheme(datasets[:1] if settings.data.scheme == "first" else datasets), None
     if same_points:
         scheme, mean = same_points.scheme, same_points.mean_shape
     for dataset in datasets:

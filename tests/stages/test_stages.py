@@ -3,11 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
 import gpuforest
-from gpuforest.core.geometry import box_similarities, similarity_fitter, to_face
+from gpuforest.core.arrays import as_pairs
+from gpuforest.core.geometry import box_similarities, similarity_fitter, to_face, to_image
 from gpuforest.nets.weights import RANGE
 from gpuforest.stages import FaceBatch
 from gpuforest.stages.align import AlignExtras
@@ -82,6 +84,13 @@ def test_a_narrow_prior_holds_points_near_the_mean_shape(stages_of):
     assert held < 0.9 * free
 
 
+def test_the_usual_mask_improves_the_mask_and_moves_no_point(stages_of):
+    forest = stages_of("paper")[0]
+    plain, weighed = (run([changed(forest, mask_prior=power)], SHIFTED) for power in (0, 0.5))
+    np.testing.assert_array_equal(plain.points, weighed.points)
+    assert mask_error(weighed) < 0.9 * mask_error(plain)
+
+
 def test_points_move_their_share_of_the_way_to_the_votes():
     align, forest = gpuforest.load(WITH_VOTES, "cpu").stages[:2]
     none, half, whole = (run([align, changed(forest, move=move)]).points for move in (0, 0.5, 1))
@@ -134,13 +143,28 @@ def test_the_papers_visibility_is_the_masks_share_of_a_disc(stages_of):
     size = faces.mask.values.shape[1]
     left_half = np.broadcast_to(np.arange(size) < size // 2, faces.mask.values.shape).astype(np.float32, order="C")
     faces.mask = Mask(left_half, faces.mask.transforms)
-    visibility.apply(faces)
+    changed(visibility, within_face=False).apply(faces)
     from_edge = to_face(faces.mask.transforms, faces.points).real - (size - 1) / 2
     assert (faces.visibility[from_edge < -7] == 1).all()
     assert (faces.visibility[from_edge > 7] == 0).all()
     near = faces.visibility[(np.abs(from_edge) > 0.6) & (np.abs(from_edge) < 2)]
     assert near.size > 5
     assert 0.02 < near.min() < near.max() < 0.98
+
+
+def test_background_beyond_the_points_hides_none_of_them(stages_of):
+    forest, visibility = stages_of("paper")
+    faces = run([forest])
+    forest.move(faces, to_image(faces.similarities, forest.mean_shape))
+    values = np.zeros_like(faces.mask.values)
+    for mask, points in zip(values, to_face(faces.mask.transforms, faces.points), strict=True):
+        cv2.fillConvexPoly(mask, cv2.convexHull(np.rint(as_pairs(points)).astype(np.int32)), 1)
+    faces.mask = Mask(values, faces.mask.transforms)
+    least = []
+    for within_face in (False, True):
+        changed(visibility, within_face=within_face, radius=0.5).apply(faces)
+        least.append(faces.visibility.mean(axis=0).min())
+    assert least[0] < 0.5 < 0.75 < least[1]
 
 
 def test_glomface_is_blended_with_the_stage_before_only_where_they_agree():

@@ -7,7 +7,10 @@ import yaml
 
 import gpuforest
 from gpuforest.cli import main
+from gpuforest.core.schemes import LFW10
+from gpuforest.training.config import compose_settings
 from gpuforest.training.job import Job
+from gpuforest.training.run import Sources, prepare_job
 from tests.drawn_faces import drawn_batch, write_faces
 from tests.small_models import SMALL
 
@@ -63,6 +66,17 @@ def test_another_seed_gives_another_model_and_the_first_is_kept(small_model, dra
     assert (tmp_path / "m.replaced-1.npz").read_bytes() == small_model("points").read_bytes()
     assert model.fingerprint != gpuforest.load(small_model("points"), "cpu").fingerprint
     assert model.training["validation"][str(drawn_data)]["nme"] < 5
+
+
+def test_the_first_data_set_can_give_the_scheme(drawn_data, tmp_path):
+    coco = json.loads((fewer := write_faces(tmp_path, 12)).read_text())
+    coco["categories"][0]["keypoints"] = list(LFW10.names[:6])
+    for annotation in coco["annotations"]:
+        annotation["keypoints"] = annotation["keypoints"][:18]
+    fewer.write_text(json.dumps(coco))
+    for choice, points in (("largest", 10), ("first", 6)):
+        settings = compose_settings([f"data.scheme={choice}", "data.max_faces=12"])
+        assert len(prepare_job(Sources([fewer, drawn_data], device="cpu"), settings, tmp_path).corpus.scheme) == points
 
 
 def test_data_without_masks_still_gives_a_usable_mask(tmp_path):
