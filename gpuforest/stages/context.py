@@ -93,7 +93,7 @@ def context_network(ops: InferenceLayers, settings: ContextInference, features: 
 
 
 def forest_logits(features: Array) -> Array:
-    return (features[..., : BLOCK * BLOCK].astype(np.float32) - 128) * (1 / LOGIT_STEPS)
+    return (features[..., : BLOCK * BLOCK] - np.float32(128)) * (1 / LOGIT_STEPS)
 
 
 class Context(Stage[ContextInference]):

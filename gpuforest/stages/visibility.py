@@ -19,6 +19,7 @@ from gpuforest.stages.glomface import GlomfaceExtras
 
 WIDTH = 16
 RING_STEP = 0.05  # In face units.
+TURN_GAIN, MIDDLE_WIDTH = 20.0, 0.15  # A profile's far side gets about 2. The width is in face units.
 EYE_SHARE = 0.6  # The eye distance in face units, for schemes that name no eyes.
 
 
@@ -58,6 +59,11 @@ class VisibilityFeatures:
         self.backend = backend
         inward = np.exp(1j * np.angle(mean_shape.mean() - mean_shape))[:, None]
         self.offsets = backend.upload((inward * np.r_[square_grid(3, RING_STEP), 2 * RING_STEP]).astype(np.complex64))
+        # When a head turns, its middle points move across, and its outer ones stay. So these weights measure the turn.
+        across = mean_shape.real - mean_shape.real.mean()
+        middle = np.abs(across).mean() - np.abs(across)
+        self.turn = backend.upload((middle / max(np.abs(middle).sum(), 1e-6)).astype(np.complex128)[:, None])
+        self.sides = backend.upload((TURN_GAIN * np.tanh(across / MIDDLE_WIDTH)).astype(np.float32))
 
     def __call__(self, faces: FaceBatch) -> Array:
         """(F, L, K) float32, each of about unit size."""
@@ -67,7 +73,8 @@ class VisibilityFeatures:
         if (mass := present(faces.offered(ForestExtras)).vote_mass) is not None:
             parts.append(2 * xp.sqrt(mass) - 1)
         if align := faces.offered(AlignExtras):
-            parts.append(0.4 * align.visibility[..., None])
+            turn = (rounded_product(present(faces.points), self.turn) / faces.similarities[:, :1]).real
+            parts += [0.4 * align.visibility[..., None], (turn * self.sides)[..., None]]
         if glomface := faces.offered(GlomfaceExtras):
             parts.append(xp.stack([xp.clip(0.3 * glomface.visibility, -2, 2), 5 * xp.sqrt(glomface.movement) - 1], 2))
         return xp.concatenate(parts, axis=2)

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import cv2
 import numpy as np
@@ -11,7 +10,6 @@ import numpy as np
 from gpuforest.backend import Views
 from gpuforest.core.arrays import Array, as_pairs, to_host
 from gpuforest.core.geometry import to_face
-from gpuforest.core.schemes import Scheme
 from gpuforest.stages.align import Align, AlignSettings, Estimate, Reading, fit_network, round_network
 from gpuforest.stages.base import FaceBatch
 from gpuforest.training.augmentation import compose, jitter
@@ -19,6 +17,7 @@ from gpuforest.training.corpus import TrainingSample
 from gpuforest.training.descent import descend
 from gpuforest.training.eyelids import eyes_of
 from gpuforest.training.job import Arrays, Job
+from gpuforest.training.point_loss import lid_gaps, point_gradient, shut_eyes
 from gpuforest.training.starts import (
     box_starts,
     canvas,
@@ -33,7 +32,6 @@ logger = logging.getLogger(__name__)
 BATCH = 512
 BORROWED_SHARE = 0.25
 VISIBILITY_WEIGHT = 8.0  # Of all the points together, where each score weighs 1.
-GAP_WEIGHT = 2.0  # Lids move by a pixel or two, which the points' own errors would drown.
 
 
 @dataclass(frozen=True)
@@ -65,24 +63,6 @@ def make_pool(job: Job, faces: list[TrainingSample], face_size: int, name: str, 
 
     labels = zip(*in_chunks(job, "Augmenting", len(faces), augment), strict=True)
     return Pool(job.view(images), *map(np.concatenate, labels))
-
-
-def _directions(misses: Array, xp: Any) -> Array:
-    """The gradient of the lengths of (..., 2) misses, rounded off near 0."""
-    return misses / xp.sqrt(misses[..., :1] ** 2 + misses[..., 1:] ** 2 + 0.01)
-
-
-def lid_gaps(scheme: Scheme, mean_shape: np.ndarray) -> np.ndarray:
-    """(G, L) float32: each row takes a point of an upper eyelid less the nearest of the lower one."""
-    rows, points = [], np.eye(len(scheme), dtype=np.float32)
-    for eye in eyes_of(scheme):
-        lids = np.array(eye)[np.argsort(mean_shape[eye].real)[1:-1]]
-        above = mean_shape[lids].imag < mean_shape[lids].imag.mean()
-        for point in lids[above]:
-            rows.append(
-                points[point] - points[min(lids[~above], key=lambda low: abs(mean_shape[low] - mean_shape[point]))]
-            )
-    return np.array(rows, np.float32).reshape(-1, len(scheme))
 
 
 class Trainer:
@@ -131,7 +111,6 @@ class Trainer:
         return estimate.upright(to_host(self._stage().fitter)) if self.settings.crops_anew(number) else estimate
 
     def _round(self, pool: Pool, number: int) -> Arrays:
-        """Fit the round's network by the mean distance of the points, and of the gaps between eyelids."""
         job, xp, upload, reader = self.job, self.xp, self.backend.upload, self._stage().readers[number]
         rows = np.repeat(np.arange(len(pool.points)), self.settings.starts)
         views = pool.views[upload(rows)]
@@ -141,13 +120,17 @@ class Trainer:
         )
         steps = as_pairs((to_face(similarities, upload(pool.points[rows])) - units) / reader.step)
         label_weights, learner = upload(pool.label_weights[rows][..., None]), job.learner(f"round{number}")
-        gaps = upload(lid_gaps(job.corpus.scheme, job.corpus.mean_shape))
+        eyes, last = eyes_of(job.corpus.scheme), number == len(self.settings.face_sizes) - 1
+        gaps, owners = lid_gaps(eyes, job.corpus.mean_shape)
+        shut = (
+            shut_eyes(eyes, pool.points, pool.similarities) if last else np.zeros((len(pool.points), len(eyes)), bool)
+        )
+        gaps, shut = upload(gaps), upload(shut[rows][:, owners])
 
         def gradient_of(batch: Array) -> Array:
-            reading, weights = Reading(learner.centred(features[batch]), shapes[batch]), label_weights[batch]
+            reading = Reading(learner.centred(features[batch]), shapes[batch])
             misses = round_network(learner, self.settings, number, reading).reshape(len(batch), -1, 2) - steps[batch]
-            gradient = _directions(misses, xp) + GAP_WEIGHT * (gaps.T @ _directions(gaps @ misses, xp))
-            return (gradient * weights).reshape(len(batch), -1)
+            return point_gradient(misses, label_weights[batch], gaps, shut[batch], xp).reshape(len(batch), -1)
 
         return descend(learner, gradient_of, len(rows), self.settings.epochs, BATCH, f"Fitting round {number + 1}")
 
@@ -163,6 +146,18 @@ class Trainer:
             return reading
 
         return self._table(len(starts), read), to_host(points)
+
+    def _visibility(self, pool: Pool, reading: Reading) -> np.ndarray:
+        """(N, L) labels. Where the data has none, a stage that is adapted keeps its own, which later stages rely on."""
+        job, start = self.job, self.job.start
+        if not (isinstance(start, Align) and VisibilityLabels(job.corpus).outlines):
+            return pool.visibility
+
+        def own(span: slice) -> np.ndarray:
+            (logits,) = start.fit(reading.features[span].astype(np.float32), reading.shape[span])
+            return to_host(self.backend.sigmoid(logits[:, 2:]))
+
+        return np.concatenate(in_chunks(job, "Labelling", len(pool.points), own))
 
     def _fit(self, pool: Pool) -> Arrays:
         """Learn to tell faces from other things, and good fits from poor ones. Some boxes are made to fail."""
@@ -193,7 +188,7 @@ class Trainer:
         targets[:count, 0], weights[:, 0], weights[:count, 1] = 1, 1, 1
         weights[:count, 0] = ~lost
         if self.settings.visibility:
-            labels = np.pad(pool.visibility, [(0, len(middles)), (0, 0)], constant_values=-1)
+            labels = np.pad(self._visibility(pool, readings[0]), [(0, len(middles)), (0, 0)], constant_values=-1)
             labels[:count][lost] = -1
             share = np.float32(VISIBILITY_WEIGHT / labels.shape[1])
             targets, weights = np.c_[targets, labels], np.c_[weights, share * (labels >= 0)]

@@ -46,6 +46,7 @@ OWN_RUNS = {
     "fast": (
         *("augment.occlusion=0.6", "augment.blink=0.1"),
         *("align.max_examples=72000", "align.starts=3", "align.epochs=7"),
+        *("context.max_examples=54000", "context.epochs=12", "visibility.max_examples=20000"),
     ),
 }
 TEACHER = (
@@ -146,6 +147,7 @@ def _retrain_models(recipe: Recipe, names: Sequence[str]) -> None:
             own = recipe.settings("accurate" if part == "accurate" else "fast")
             job = replace(
                 student,
+                corpus=corpus if part == "accurate" else bundle_data.with_coarse_masks(corpus),
                 augmenter=Augmenter(corpus, own.augment, whole.augmenter.cut_outs),
                 stages=[stage for name in before for stage in trained[name]],
                 face_size=own.data.face_size,

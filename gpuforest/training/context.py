@@ -7,9 +7,10 @@ from gpuforest.nets.layers import to_blocks
 from gpuforest.stages.context import BLOCK, ContextFeatures, ContextSettings, context_network, forest_logits
 from gpuforest.training.descent import descend
 from gpuforest.training.job import Arrays, Job
-from gpuforest.training.starts import crop_layers, in_chunks, perturbed_start
+from gpuforest.training.starts import CHUNK, crop_layers, in_chunks, perturbed_start
 
 BATCH = 32
+PLAIN_EVERY = 5  # Chunks. Augmentation leaves hardly a face as clean as most photos are.
 UNMASKED_SHARE = 0.2  # These bring more angles and people. Their outlines weigh little, and their occluders fully.
 
 
@@ -23,7 +24,8 @@ def train_context(job: Job, settings: ContextSettings) -> Arrays:
     tables: list[Array] = []
 
     def gather(span: slice) -> None:
-        examples, batch = perturbed_start(job, faces[span], job.random("context", span.start))
+        plain = (span.start // CHUNK + 1) % PLAIN_EVERY == 0
+        examples, batch = perturbed_start(job, faces[span], job.random("context", span.start), plain)
         assert batch.mask is not None
         label_weights = np.maximum(examples.mask_weights, 32) if outlines_only else examples.mask_weights
         parts = [

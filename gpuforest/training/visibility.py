@@ -131,7 +131,8 @@ def _train_scores(job: Job, settings: VisibilitySettings, seen: Observed) -> Arr
 def train_visibility(job: Job, settings: VisibilitySettings) -> Arrays:
     if settings.method == "share":
         return {}
-    probabilities = 0.7 * job.corpus.by_labels(flags=True) + 0.3 * job.corpus.by_points()
+    # Faces that are drawn for their points bring the profiles.
+    probabilities = (job.corpus.by_labels(flags=True) + job.corpus.by_points()) / 2
     seen = _observe(
         job,
         job.draw(settings.example_count(len(job.corpus.training)), probabilities, job.random("visibility-faces")),

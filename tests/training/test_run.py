@@ -98,6 +98,8 @@ def test_a_model_adapts_to_a_new_convention_and_keeps_the_mask_that_it_cannot_re
     assert moved[4, 1] > 3.5
     assert np.abs(np.delete(moved, 4, axis=0)).max() < 1
     np.testing.assert_array_equal(model.stages[1].arrays["children"], start.stages[1].arrays["children"])
+    before, after = (each.predict(IMAGES, BOXES).visibility for each in (start, model))
+    assert np.abs(after - before).mean() < 0.03
 
 
 def test_adapting_glomface_starts_from_its_weights(small_model, drawn_data, tmp_path):
