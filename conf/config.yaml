@@ -39,6 +39,7 @@ align:
   width: 256
   copies: 8 # Augmented pictures of each face,
   max_examples: 57000 # up to this many in all.
+  pools: 1 # Times that they are drawn anew, so that later rounds meet pictures that earlier ones have not learnt.
   starts: 4 # Boxes for each picture, drawn anew for each round.
   epochs: 7
 

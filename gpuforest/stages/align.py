@@ -48,6 +48,7 @@ class AlignSettings(ExampleSettings, AlignInference):
     copies: int = between(1, 1000)
     max_examples: int = between(16, 10_000_000)
     starts: int = between(1, 100)
+    pools: int = between(1, 32)
     epochs: float = between(0.01, 1000)
 
 

@@ -70,8 +70,18 @@ class Trainer:
         self.job, self.settings, self.backend, self.xp = job, settings, job.backend, job.backend.xp
         self.arrays: Arrays = {"mean_shape": job.corpus.mean_shape}
         self.face_size = min(job.face_size, max(settings.face_sizes))
-        count = settings.example_count(len(job.corpus.training))
-        self.faces = job.draw(count, job.corpus.by_points(), job.random("align-faces"))
+        self.pools: dict[int, Pool] = {}
+
+    def _pool(self, number: int) -> Pool:
+        """The pictures of a round. The scores learn from those of the last."""
+        job, rounds = self.job, len(self.settings.face_sizes)
+        index = min(number, rounds - 1) * self.settings.pools // rounds
+        if index not in self.pools:
+            self.pools.clear()
+            count = self.settings.example_count(len(job.corpus.training))
+            faces = job.draw(count, job.corpus.by_points(), job.random("align-faces", index))
+            self.pools[index] = make_pool(job, faces, self.face_size, f"align-pool-{index}")
+        return self.pools[index]
 
     def _stage(self) -> Align:
         return Align(self.settings, self.arrays, self.job.corpus.scheme, self.backend)
@@ -207,13 +217,13 @@ class Trainer:
         return descend(learner, gradient_of, len(targets), self.settings.epochs, BATCH // 2, "Scores", decay=0.3)
 
     def run(self) -> Arrays:
-        job, pool = self.job, None
+        job = self.job
         checks = make_pool(job, job.checking_faces(), self.face_size, "align-check", plain=True)
         for number in range(len(self.settings.face_sizes) + 1):
             is_round = number < len(self.settings.face_sizes)
             if (weights := job.saved(f"align-{number}")) is None:
-                pool = pool or make_pool(job, self.faces, self.face_size, "align-pool")
-                weights = job.save(f"align-{number}", self._round(pool, number) if is_round else self._fit(pool))
+                weights = self._round(self._pool(number), number) if is_round else self._fit(self._pool(number))
+                job.save(f"align-{number}", weights)
             self.arrays |= weights
             if is_round:
                 errors = np.abs(self._estimate(checks.views, checks.boxes, number + 1).points() - checks.points)

@@ -44,8 +44,8 @@ LONG_RUN = (
 )
 OWN_RUNS = {
     "fast": (
-        *("augment.occlusion=0.6", "augment.blink=0.1"),
-        *("align.max_examples=72000", "align.starts=3", "align.epochs=7"),
+        *("augment.occlusion=0.65", "augment.blink=0.1"),
+        *("align.max_examples=72000", "align.starts=3", "align.epochs=8", "align.pools=3"),
         *("context.max_examples=54000", "context.epochs=12", "visibility.max_examples=20000"),
     ),
 }
