@@ -1,8 +1,14 @@
 """How the CPU kernels are compiled, and the raw memory access that they share."""
 
+import inspect
 import logging
 import math
+import sys
+import zlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numba
@@ -11,7 +17,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, event, types
 
-from gpuforest.backend.constants import COORDINATE_LIMIT
+from gpuforest.backend import constants
 
 logger = logging.getLogger(__name__)
 intrinsic: Any = numba.extending.intrinsic  # Its stubs do not know that Numba supplies the first argument.
@@ -19,12 +25,25 @@ intrinsic: Any = numba.extending.intrinsic  # Its stubs do not know that Numba s
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use. Kernels release the GIL, and the backend runs them on several threads."""
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    # Numba names its cache after the function, and would miss a change to a constant or a kernel in another file.
+    function.__qualname__ += f"_{_sources_checksum(sys.modules[function.__module__]):08x}"
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Numba found no folder that it may write its cache to.
         _CompileNotice.outlook = "No cache folder is writable, so every run must; set NUMBA_CACHE_DIR to one."
         return numba.njit(**options)(function)
+
+
+@cache
+def _sources_checksum(module: ModuleType) -> int:
+    """Of the files of its own package that a module imports from, directly or through others."""
+    package, reached = module.__name__.partition(".")[0] + ".", [module]
+    for importer in reached:
+        for source in map(inspect.getmodule, list(vars(importer).values())):
+            if source and source.__name__.startswith(package) and source not in reached:
+                reached.append(source)
+    return zlib.crc32(b"".join(Path(inspect.getfile(source)).read_bytes() for source in reached[1:]))
 
 
 class _CompileNotice(event.Listener):
@@ -82,5 +101,6 @@ def prefetch(context: Any, address: Any) -> Any:
 
 @kernel
 def fixed_point(value: float, bits: int) -> int:
-    limited = min(np.float64(value), COORDINATE_LIMIT) if value > -COORDINATE_LIMIT else -COORDINATE_LIMIT
+    limit = constants.COORDINATE_LIMIT
+    limited = min(np.float64(value), limit) if value > -limit else -limit
     return math.floor(limited * (1 << bits))
