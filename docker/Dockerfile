@@ -1,35 +1,41 @@
 # CUDA's libraries come as wheels, and the container runtime brings the driver, so no CUDA base image is needed.
-ARG PYTHON=3.12
+# Any Debian or Ubuntu base will do whose python3 is 3.11 or later and has venv.
+ARG BASE=python:3.12-slim
 
-FROM python:${PYTHON}-slim AS wheel
+FROM ${BASE} AS wheel
 WORKDIR /source
 COPY . .
-RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheel . \
-    && cp constraints.txt docker/constraints-cuda12.txt /wheel \
+RUN python3 -m venv /tools \
+    && /tools/bin/pip wheel --no-cache-dir --no-deps --wheel-dir /wheel . \
+    && cp constraints.txt docker/constraints-cuda12.txt docker/entrypoint.sh docker/compile_kernels.py /wheel \
     && cp constraints.txt /wheel/constraints-cuda13.txt
 
-FROM python:${PYTHON}-slim AS base
-# The cache is open to all, so that `docker run --user` works with any id.
-RUN useradd --uid 1000 --create-home gpuforest \
-    && install -d -m 1777 /cache \
-    && install -d -o gpuforest -g gpuforest /data
-ENV CUPY_CACHE_DIR=/cache/cupy \
+FROM ${BASE} AS cpu
+ENV PATH=/opt/gpuforest/bin:$PATH \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    CUPY_CACHE_DIR=/cache/cupy \
     CUDA_CACHE_PATH=/cache/cuda \
     NUMBA_CACHE_DIR=/cache/numba \
     MPLCONFIGDIR=/cache/matplotlib
 WORKDIR /data
-ENTRYPOINT ["gpuforest"]
+ENTRYPOINT ["/opt/gpuforest/bin/entrypoint", "gpuforest"]
 CMD ["info"]
-
-FROM base AS cpu
-RUN --mount=from=wheel,source=/wheel,target=/wheel \
-    pip install --no-cache-dir --constraint /wheel/constraints.txt /wheel/gpuforest-*.whl
+# A copy, since Buildah 1.28 reuses a cached step even when the stage that it mounts has changed.
+COPY --from=wheel /wheel /wheel
+# The cache is open to all, so that `docker run --user` works with any id.
+RUN python3 -m venv /opt/gpuforest \
+    && pip install --no-cache-dir --constraint /wheel/constraints.txt /wheel/gpuforest-*.whl \
+    && install /wheel/entrypoint.sh /opt/gpuforest/bin/entrypoint \
+    && entrypoint --compile /wheel/compile_kernels.py \
+    && useradd --uid 1000 --non-unique --create-home gpuforest \
+    && chown gpuforest /data \
+    && rm -rf /cache \
+    && install -d -m 1777 /cache
 USER 1000
 
-FROM base AS cuda
+FROM cpu AS cuda
 ARG CUDA=13
-RUN --mount=from=wheel,source=/wheel,target=/wheel \
-    pip install --no-cache-dir --constraint "/wheel/constraints-cuda${CUDA}.txt" \
+USER 0
+RUN pip install --no-cache-dir --constraint "/wheel/constraints-cuda${CUDA}.txt" \
     "$(echo /wheel/gpuforest-*.whl)[cuda${CUDA}]"
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 1000
