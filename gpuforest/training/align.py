@@ -187,23 +187,19 @@ class Trainer:
         others, middles = map(
             np.concatenate, zip(*in_chunks(job, "Non-faces", count // 4 + 1, backgrounds), strict=True)
         )
-        readings, fitted = zip(
-            self._fit_readings(pool.views, starts), self._fit_readings(job.view(others), middles), strict=True
-        )
+        reading, fitted = self._fit_readings(pool.views, starts)
+        other_reading, _ = self._fit_readings(job.view(others), middles)
         targets, weights = np.zeros((2, count + len(middles), 2), np.float32)
-        targets[:count, 1] = fit_targets(fitted[0], pool.points, pool.label_weights, pool.similarities)
-        lost = (
-            np.abs(to_face(pool.similarities, fitted[0]) - to_face(pool.similarities, pool.points)).mean(axis=1) > 0.2
-        )
+        targets[:count, 1] = fit_targets(fitted, pool.points, pool.label_weights, pool.similarities)
+        lost = np.abs(to_face(pool.similarities, fitted) - to_face(pool.similarities, pool.points)).mean(axis=1) > 0.2
         targets[:count, 0], weights[:, 0], weights[:count, 1] = 1, 1, 1
         weights[:count, 0] = ~lost
         if self.settings.visibility:
-            labels = np.pad(self._visibility(pool, readings[0]), [(0, len(middles)), (0, 0)], constant_values=-1)
+            labels = np.pad(self._visibility(pool, reading), [(0, len(middles)), (0, 0)], constant_values=-1)
             labels[:count][lost] = -1
             share = np.float32(VISIBILITY_WEIGHT / labels.shape[1])
             targets, weights = np.c_[targets, labels], np.c_[weights, share * (labels >= 0)]
-        features = self.xp.concatenate([reading.features for reading in readings])
-        shapes = self.xp.concatenate([reading.shape for reading in readings])
+        features, shapes = (self.xp.concatenate(pair) for pair in zip(reading, other_reading, strict=True))
         targets, weights, learner = (
             self.backend.upload(targets),
             self.backend.upload(weights),
