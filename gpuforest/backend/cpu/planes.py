@@ -162,7 +162,7 @@ def box_means(source: np.ndarray, first: int, count: int, radius: int, to: int, 
     height, width = source.shape[2:]
     side, stride = 2 * radius + 1, width + 2 * radius
     padded = np.zeros((height + 2 * radius + 1) * stride, np.uint8)
-    columns, sums = np.empty(height * stride + side, i32), np.empty(height * stride, i32)
+    columns, sums = np.empty(height * stride + side, i16), np.empty(height * stride, i32)
     share = i32(65536 // (side * side))
     for face in range(len(source)):
         for plane in range(count):

@@ -52,6 +52,20 @@ def _blend(reads: np.ndarray, blends: np.ndarray) -> None:
 
 
 @kernel
+def _copy_lanes(blends: np.ndarray, first: int, rows: np.ndarray) -> None:
+    """Into the columns from `first` on. Whole sets of lanes have a loop of fixed length, which becomes one move."""
+    count, lanes, out = rows.shape[1], flat(blends), flat(rows)
+    if first + LANES <= count:
+        for site in range(len(rows)):
+            for lane in range(LANES):
+                out[site * count + first + lane] = lanes[site * LANES + lane]
+    else:
+        for lane in range(count - first):
+            for site in range(len(rows)):
+                out[site * count + first + lane] = lanes[site * LANES + lane]
+
+
+@kernel
 def gather(planes: np.ndarray, points: np.ndarray, grid: np.ndarray, features: np.ndarray) -> None:
     """Scattered reads fetch LANES planes at once, and the blending is then one long loop that is vectorised."""
     (height, width), count, sites = planes.shape[2:], features.shape[3], points.shape[1] * len(grid)
@@ -63,9 +77,8 @@ def gather(planes: np.ndarray, points: np.ndarray, grid: np.ndarray, features: n
             _pack(planes[face], first, words)
             _read_corners(words, width, height, points[face], grid, reads)
             _blend(reads, rows if count == LANES else blends)
-            for lane in range(0 if count == LANES else min(LANES, count - first)):
-                for site in range(sites):
-                    rows[site, first + lane] = blends[site, lane]
+            if count != LANES:
+                _copy_lanes(blends, first, rows)
 
 
 @kernel
