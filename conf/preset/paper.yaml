@@ -35,7 +35,7 @@ forest:
   faces_per_tree: 1200
   masked_share: 0.5
   patches_masked: 250
-  patches_unmasked: 200
+  patches_unmasked: 300
   edge_share: 0.0
   face_share: 0.4
   tests: 300

@@ -62,7 +62,9 @@ class Trainer:
         if not self.has_mask.any() or (self.has_mask.all() and not self.settings.votes_per_leaf):
             return job.draw(self.count, corpus.by_labels(), random), self.count
         masked = max(round(self.settings.masked_share * self.count), 1)
-        extra = job.draw(self.count - masked, corpus.by_points(), random) if self.settings.patches_unmasked else []
+        # Another scheme's points are a little off and some are guessed, which blurs the votes.
+        weights = np.array([face.label_weights.mean(dtype=float) ** 2 for face in corpus.training])
+        extra = job.draw(self.count - masked, weights / weights.sum(), random) if self.settings.patches_unmasked else []
         return job.draw(masked, corpus.by_labels(), random) + extra, masked
 
     def _typical(self, faces: list[TrainingSample]) -> np.ndarray:
