@@ -3,7 +3,9 @@
 import numpy as np
 
 from gpuforest.backend import constants as c
-from gpuforest.backend.cpu.compiling import flat, kernel
+from gpuforest.backend.cpu.compiling import flat, kernel, prefetch
+
+AHEAD = 24  # Walks. A forest's leaves are far larger than a cache, and are met in no order.
 
 
 @kernel
@@ -68,25 +70,36 @@ def vote(
     maps: np.ndarray,
     mass: np.ndarray,
 ) -> None:
-    size, each, table = maps.shape[2], votes.shape[1], flat(votes)
+    size, length, table = maps.shape[2], c.VOTE_COLUMNS * votes.shape[1], flat(votes)
+    sites, walks, address = len(centres), leaves.shape[1] * len(centres), np.int64(votes.ctypes.data)
+    near = np.empty((2, sites * votes.shape[1] + 1), np.int64)
+    near_votes, near_sites = flat(near[0]), flat(near[1])
     for face in range(len(leaves)):
-        rules, cells, totals = flat(vote_windows[face]), flat(maps[face]), flat(mass[face])
+        rules, cells, totals, reached = flat(vote_windows[face]), flat(maps[face]), flat(mass[face]), flat(leaves[face])
         for tree in range(leaves.shape[1]):
-            for site in range(len(centres)):
-                first = c.VOTE_COLUMNS * each * leaves[face, tree, site]
-                for at in range(first, first + c.VOTE_COLUMNS * each, c.VOTE_COLUMNS):
-                    weight, point = table[at + c.VOTE_WEIGHT], table[at + c.VOTE_POINT]
-                    if weight == 0:
+            # Few votes are near enough, and no branch can foresee which. They are listed first, without one.
+            count = 0
+            for site in range(sites):
+                later = address + 2 * length * reached[min(tree * sites + site + AHEAD, walks - 1)]
+                prefetch(later)
+                prefetch(later + length)
+                prefetch(later + 2 * length - 1)
+                first = length * reached[tree * sites + site]
+                for at in range(first, first + length, c.VOTE_COLUMNS):
+                    if table[at + c.VOTE_WEIGHT] == 0:
                         break
-                    if table[at + c.VOTE_SQUARED_DISTANCE] > rules[4 * point + 2]:
-                        continue
-                    column = ((centres[site, 0] << c.VOTE_BITS) + table[at + c.VOTE_X] - rules[4 * point]) >> shift
-                    row = ((centres[site, 1] << c.VOTE_BITS) + table[at + c.VOTE_Y] - rules[4 * point + 1]) >> shift
-                    lands = (column >= 0) & (row >= 0) & (column < size) & (row < size)
-                    passed = weight * lands * (faceness[face, site] >= rules[4 * point + 3])
-                    totals[2 * point] += weight * lands
-                    totals[2 * point + 1] += passed
-                    cells[((point * size + row) * size + column) * lands] += passed
+                    near_votes[count], near_sites[count] = at, site
+                    count += table[at + c.VOTE_SQUARED_DISTANCE] <= rules[4 * table[at + c.VOTE_POINT] + 2]
+            for index in range(count):
+                at, site = near_votes[index], near_sites[index]
+                weight, point = table[at + c.VOTE_WEIGHT], table[at + c.VOTE_POINT]
+                column = ((centres[site, 0] << c.VOTE_BITS) + table[at + c.VOTE_X] - rules[4 * point]) >> shift
+                row = ((centres[site, 1] << c.VOTE_BITS) + table[at + c.VOTE_Y] - rules[4 * point + 1]) >> shift
+                lands = (column >= 0) & (row >= 0) & (column < size) & (row < size)
+                passed = weight * lands * (faceness[face, site] >= rules[4 * point + 3])
+                totals[2 * point] += weight * lands
+                totals[2 * point + 1] += passed
+                cells[((point * size + row) * size + column) * lands] += passed
 
 
 @kernel
