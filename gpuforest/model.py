@@ -23,7 +23,7 @@ from gpuforest.core.geometry import (
 )
 from gpuforest.core.selection import Selection
 from gpuforest.core.terms import RESEARCH_ONLY, terms_of
-from gpuforest.detect import Candidates, bundled_detector, confirmed
+from gpuforest.detect import Candidates, bundled_detector
 from gpuforest.faces import Faces
 from gpuforest.faces.pose import pose_network_for
 from gpuforest.io import inputs
@@ -161,7 +161,7 @@ class Model:
             images, *map(images.hold, (found.image_index, similarities, similarity_boxes(found.similarities)))
         )
         scores = to_host(faces.scores)
-        real = confirmed(found, scores)
+        real = bundled_detector(self.backend).confirmed(found, scores)
         rows = real[selection.rows(found.image_index[real], scores[real])]
         return faces if np.array_equal(rows, np.arange(len(faces))) else faces[images.hold(rows)]
 

@@ -48,7 +48,8 @@ class Window(NamedTuple):
 class Cascades(NamedTuple):
     """C cascades of T complete trees of SCAN_DEPTH, which differ only in where they read. All are int32.
 
-    splits: (C, T, leaves - 1, SPLIT_COLUMNS), level by level. values: (T, leaves). rejection_thresholds: (T,).
+    splits: (C, T, leaves - 1, SPLIT_COLUMNS), level by level. values: (T, leaves).
+    rejection_thresholds: (B, T), of which each tile takes one row.
     """
 
     splits: Array
@@ -283,15 +284,17 @@ class Backend(ABC):
         """
         self.kernels.halve(octaves, pixels)
 
-    def scan(self, views: Views, transforms: Array, shapes: np.ndarray, cascades: Cascades) -> np.ndarray:
+    def scan(
+        self, views: Views, transforms: Array, shapes: np.ndarray, bands: np.ndarray, cascades: Cascades
+    ) -> np.ndarray:
         """(K, PEAK_COLUMNS) int32, on the host and in no order: where cascades accept a window, and score it best.
 
         Each tile is the `gradient_planes`, with SCAN_FLOOR, of a `crop`. shapes: (T, 2) int64 rows and columns of
-        cells, on the host. A window's score is the sum of its leaves. It is rejected once that is under the
-        threshold of the tree just added, or if it lies within SCAN_REACH of the edge. A peak scores over its four
-        neighbours that come before it, and no less than the four after.
+        cells, and bands: (T,) int64 rows of the rejection thresholds, both on the host. A window's score is the sum
+        of its leaves. It is rejected once that is under the threshold of the tree just added, or if it lies within
+        SCAN_REACH of the edge. A peak scores over its four neighbours before it, and no less than the four after.
         """
-        return self.kernels.scan(views.table, as_pairs(transforms).reshape(-1, 4), shapes, *cascades)
+        return self.kernels.scan(views.table, as_pairs(transforms).reshape(-1, 4), shapes, bands, *cascades)
 
     def patches(self, crops: Array) -> Array:
         """(F, S/2, S/2, PATCH_CHANNELS) uint8 about 128: (F, 3, S, S) crops, freed of brightness, contrast and tint.

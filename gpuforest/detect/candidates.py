@@ -2,11 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuforest.backend.cpu.compiling import kernel
+
+
+class Clash(NamedTuple):
+    """Two candidates clash if their centres are nearer than `apart`, in widths of the larger. The less sure one goes.
+
+    They do not if their sizes differ by over `ratio`, the loser scores over `spared`, the surer one does not score
+    over `winner`, or `by_roll` their rolls differ by over 45 degrees.
+    """
+
+    apart: float
+    ratio: float = np.inf
+    spared: float = np.inf
+    winner: float = -np.inf
+    by_roll: bool = True
 
 
 @dataclass(frozen=True)
@@ -36,51 +50,52 @@ class Candidates:
     def scored(self, scores: np.ndarray) -> "Candidates":
         return Candidates(self.image_index, self.similarities, scores)
 
-    def distinct(
-        self, apart: float, ratio: float = np.inf, sure: float = np.inf, by_roll: bool = False
-    ) -> "Candidates":
-        return self if len(self) < 2 else self[self.distinct_rows(apart, ratio, sure, by_roll)]
-
-    def distinct_rows(
-        self, apart: float, ratio: float = np.inf, sure: float = np.inf, by_roll: bool = False
-    ) -> np.ndarray:
-        """By image, from the surest down, but for those within `apart`, in sizes of the larger, of one that is kept.
-
-        Sizes that differ by over `ratio` never clash, nor with `by_roll` do rolls that differ by over 45 degrees.
-        A score over `sure` is always kept.
-        """
-        rows = np.lexsort((-self.scores, self.image_index))
-        return rows[
-            _unbeaten(self.image_index[rows], self.similarities[rows], self.scores[rows] > sure, apart, ratio, by_roll)
-        ]
+    def distinct(self, rows: np.ndarray, *clashes: Clash) -> np.ndarray:
+        """These rows by image and from the surest down, less those that lose each kind of clash to one that is kept."""
+        if len(rows) < 2:
+            return rows
+        rows = rows[np.lexsort((-self.scores[rows], self.image_index[rows]))]
+        own, kept = self[rows], np.ones(len(rows), bool)
+        by_x = np.lexsort((own.similarities[:, 1].real, own.image_index))
+        order = by_x, by_x.argsort(), np.abs(own.similarities[:, 0])
+        for clash in clashes:
+            _suppress(own.image_index, own.similarities, own.scores, *order, *clash, kept)
+        return rows[kept]
 
 
 @kernel
-def _unbeaten(
-    groups: np.ndarray, similarities: np.ndarray, sure: np.ndarray, apart: float, ratio: float, by_roll: bool
-) -> np.ndarray:
-    """The greedy choice. The larger of two finds the smaller, among those whose x is near its own."""
-    kept = np.ones(len(groups), np.bool_)
-    steps, centres, sizes, start = similarities[:, 0], similarities[:, 1], np.abs(similarities[:, 0]), 0
-    while start < len(groups):
-        end = np.searchsorted(groups, groups[start], side="right")
-        by_x = start + np.argsort(centres[start:end].real)
-        xs = centres[by_x].real.copy()
-        for own in range(start, end):
-            radius, x = apart * sizes[own], centres[own].real
-            near = by_x[np.searchsorted(xs, x - radius) : np.searchsorted(xs, x + radius, side="right")]
-            for surer in (True, False):
-                for other in near:
-                    if not kept[own]:
+def _suppress(
+    images: np.ndarray,
+    similarities: np.ndarray,
+    scores: np.ndarray,
+    by_x: np.ndarray,
+    places: np.ndarray,
+    sizes: np.ndarray,
+    apart: float,
+    ratio: float,
+    spared: float,
+    winner: float,
+    by_roll: bool,
+    kept: np.ndarray,
+) -> None:
+    """The greedy choice. The larger of two finds the smaller, by going both ways from its own place in `by_x`."""
+    for own in range(len(images)):
+        radius = apart * sizes[own]
+        for surer in (True, False):
+            for way in (-1, 1):
+                place = places[own] + way
+                while kept[own] and 0 <= place < len(by_x):
+                    other, place = by_x[place], place + way
+                    shift = similarities[other, 1] - similarities[own, 1]
+                    if images[other] != images[own] or way * shift.real >= radius:
                         break
-                    fits = other != own and (other < own) == surer and sizes[own] / ratio <= sizes[other] <= sizes[own]
-                    turn = steps[own] * steps[other].conjugate()
+                    turn = similarities[own, 0] * similarities[other, 0].conjugate()
                     if (
-                        fits
+                        kept[other]
+                        and (other < own) == surer
+                        and sizes[own] / ratio <= sizes[other] <= sizes[own]
                         and not (by_roll and turn.real < abs(turn.imag))
-                        and kept[other]
-                        and abs(centres[own] - centres[other]) < radius
+                        and scores[min(own, other)] > winner
+                        and abs(shift) < radius
                     ):
-                        kept[max(own, other)] = sure[max(own, other)]
-        start = end
-    return kept
+                        kept[max(own, other)] = scores[max(own, other)] > spared

@@ -10,7 +10,7 @@ from gpuforest.backend.base import Cascades
 from gpuforest.core.errors import ModelFileError
 from gpuforest.core.threads import runs_of
 from gpuforest.detect.candidates import Candidates
-from gpuforest.detect.pyramid import FACE, Pyramid, tiles
+from gpuforest.detect.pyramid import BANDS, FACE, Pyramid, tiles
 from gpuforest.forest.flat import LEAF, Trees
 
 SCORE_UNIT = 32  # Leaves and rejection thresholds count in these parts of a log-odds.
@@ -44,10 +44,10 @@ class Cascade:
 
     def __init__(self, backend: Backend, arrays: Mapping[str, np.ndarray]) -> None:
         count = len(arrays["values"])
-        shapes = {"reads": (LEAVES - 1, 2, 3), "thresholds": (LEAVES - 1,), "values": (LEAVES,)}
-        for name, shape in (shapes | {"rejection_thresholds": ()}).items():
-            if arrays[name].shape != (count, *shape):
-                raise ModelFileError(f"the cascade's {name} are {arrays[name].shape}; expected {(count, *shape)}")
+        shapes = {"reads": (count, LEAVES - 1, 2, 3), "thresholds": (count, LEAVES - 1), "values": (count, LEAVES)}
+        for name, shape in (shapes | {"rejection_thresholds": (BANDS, count)}).items():
+            if arrays[name].shape != shape:
+                raise ModelFileError(f"the cascade's {name} are {arrays[name].shape}; expected {shape}")
         complete_trees(arrays["reads"], arrays["thresholds"]).check(c.SCAN_PLANES, c.SCAN_REACH)
         values, least = (arrays[name].astype(np.float64) for name in ("values", "rejection_thresholds"))
         if max(np.abs(values).max(axis=1).sum(), np.abs(least).max()) > c.SCAN_LIMIT:
@@ -65,19 +65,23 @@ class Cascade:
         smallest: the images to search, and the smallest face to look for in each.
         """
         plans = [tiles(*pyramid.sizes[image], size) for image, size in smallest.items()]
-        shapes, transforms = map(np.concatenate, zip(*plans, strict=True))
+        shapes, transforms, bands = plans[0] if len(plans) == 1 else map(np.concatenate, zip(*plans, strict=True))
         if not len(shapes):
             return Candidates.join([])
         image_index = np.array(list(smallest)).repeat([len(plan.shapes) for plan in plans])
         cascades = self._cascades._replace(splits=self._cascades.splits[turns.start : turns.stop])
 
         def scan(wave: slice) -> np.ndarray:
-            peaks = self.backend.scan(*pyramid.locate(image_index[wave], transforms[wave]), shapes[wave], cascades)
+            located = pyramid.locate(image_index[wave], transforms[wave])
+            peaks = self.backend.scan(*located, shapes[wave], bands[wave], cascades).copy()  # It frees a large buffer.
             peaks[:, c.PEAK_TILE] += wave.start
             return peaks
 
         peaks = np.concatenate(
-            self.backend.map(scan, runs_of((CELL_BYTES * shapes.prod(axis=1)).tolist(), self.backend.work_bytes))
+            self.backend.map(
+                scan,
+                runs_of([CELL_BYTES * rows * columns for rows, columns in shapes.tolist()], self.backend.work_bytes),
+            )
         )
         tile, turn, y, x, sums = peaks[np.lexsort(peaks.T[c.PEAK_COLUMN :: -1])].T
         similarities = transforms[tile]

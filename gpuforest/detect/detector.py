@@ -1,5 +1,6 @@
-"""The detector: a cascade proposes, one network screens and a larger one confirms."""
+"""The detector: a cascade proposes, one network screens, a larger one confirms, and a third reviews the doubtful."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cache
 from numbers import Real
@@ -8,12 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from gpuforest.backend import Backend
-from gpuforest.core.errors import InputError
+from gpuforest.core.errors import InputError, ModelFileError
 from gpuforest.core.threads import runs_of
-from gpuforest.detect.candidates import Candidates
+from gpuforest.detect.candidates import Candidates, Clash
 from gpuforest.detect.cascade import TURNED, UPRIGHT, Cascade
+from gpuforest.detect.evidence import FEATURES, NETWORKS, weighed
 from gpuforest.detect.pyramid import Pyramid, whole_windows
-from gpuforest.detect.verifiers import CONFIRM, SCREEN, Verifier
+from gpuforest.detect.verifiers import CONFIRM, REVIEW, SCREEN, Verifier
 from gpuforest.io.inputs import Images
 from gpuforest.io.model_files import read_model_file
 from gpuforest.stages.files import PRETRAINED, blaming
@@ -21,20 +23,16 @@ from gpuforest.stages.files import PRETRAINED, blaming
 MIN_SIZES = (8, 100_000)
 ROLLS = ("auto", "all", "upright")
 SIZE_TOLERANCE = 0.75  # Of `min_size`: a face of just that size may be measured as smaller.
-# All in log-odds, chosen on held-out photos.
-SCREEN_THRESHOLD, SECOND_LOOK, FACE_THRESHOLD = -0.6, -1.0, -0.4
-CROWD, SCREEN_THRESHOLD_IN_CROWDS = 2, -1.75  # With so many plain faces, hidden ones are worth more time.
-SURE = 3.0  # An upright face this sure ends the search, and a turned one shows that its photo is turned.
-CERTAIN = 5.0  # It needs no second look.
-COMPANY = 0.9  # A photo with one face is likely to have more.
-TURNED_DOUBT = 1.8  # Few photos are turned, and three more searches make more false alarms.
-FIT_WEIGHT, KEPT = 2.0, 2.1  # What a model's score of 1 adds, and what the sum must reach.
-# Small windows are far more numerous than small faces. Sizes are shares of the image's.
-SIZE_WEIGHT, USUAL_SIZE, SIZE_LIMITS = 1.0, 0.1, (0.015, 0.6)
-SCREEN_SHARE = 0.3  # Of a face's score. The two networks seldom make the same mistake.
-SAME_GUESS = (0.2, 1.35)  # The distance and the ratio of sizes within which another look would see the same.
-SAME_FACE = 0.4  # Centres this near, in widths of the larger face. Cheek to cheek is about 0.7.
-BESIDE, SURE_BESIDE = 0.7, 3.0  # Half of a face can pass for another, half hidden one, but not surely.
+# In log-odds of a face, which the stored weights calibrate.
+KEPT = -math.log(2)  # A missed face costs as much as two false alarms.
+HOPELESS = -3.8  # It is not worth the next network. A lower limit found no more held-out faces.
+SURE = 3.0  # An upright face this sure ends the search.
+CERTAIN = 6.0  # It needs no review.
+SAME_GUESS = Clash(0.2, ratio=1.35)  # Another look would see the same.
+SAME_FACE = Clash(0.4)  # Cheek to cheek is about 0.7.
+ANY_ROLL = SAME_FACE._replace(by_roll=False)
+BESIDE = Clash(0.7, spared=1.5)  # Half of a face can pass for another, half hidden one, but not surely.
+PART_OF_FACE = BESIDE._replace(spared=-1.0, winner=SURE)  # It has no hope of being spared in the end.
 PIXEL_BYTES = 6
 
 
@@ -43,7 +41,11 @@ class Detector:
 
     def __init__(self, backend: Backend, arrays: Mapping[str, np.ndarray]) -> None:
         self.backend, self.cascade = backend, Cascade(backend, arrays)
-        self.screen, self.confirm = (Verifier(backend, architecture, arrays) for architecture in (SCREEN, CONFIRM))
+        self.screen, self.confirm, self.review = (Verifier(backend, each, arrays) for each in (SCREEN, CONFIRM, REVIEW))
+        weights = arrays["evidence_weights"].astype(np.float64)  # Of each feature, and of a landmark model's score.
+        if weights.shape != (len(FEATURES) + 1,):
+            raise ModelFileError(f"the evidence_weights are {weights.shape}; expected {(len(FEATURES) + 1,)}")
+        self._weights, self._fit_weight = weights[:-1], float(weights[-1])
 
     def __call__(self, images: Images, min_size: float, rolls: str = "auto") -> Candidates:
         """The faces, by image and then from the surest down."""
@@ -65,51 +67,45 @@ class Detector:
             return Candidates.join(self.backend.map(search, lots))
 
     def find(self, pyramid: Pyramid, min_size: float, rolls: str = "auto") -> Candidates:
-        """An unsure face may come with two rolls, between which `confirmed` chooses."""
+        """All that a perfect fit would confirm. An unsure face may come with two rolls."""
+        return self.weigh(pyramid, min_size, rolls, KEPT - self._fit_weight)[0]
+
+    def weigh(self, pyramid: Pyramid, min_size: float, rolls: str, least: float) -> tuple[Candidates, np.ndarray]:
+        """The distinct candidates whose log-odds pass `least`, and their features."""
         images: Sequence[int] = range(len(pyramid))
-        found = self._search(pyramid, images, min_size, UPRIGHT)
+        found, features = self._search(pyramid, images, min_size, UPRIGHT)
         if rolls == "auto":
             images = sorted(set(images) - set(found.image_index[found.scores > SURE].tolist()))
-        found = _in_company(found, 0)
         if rolls != "upright" and images:
-            turned = self._search(pyramid, images, min_size, TURNED)
-            found = Candidates.join([found, _in_company(turned, -TURNED_DOUBT)])
+            turned, more = self._search(pyramid, images, min_size, TURNED)
+            found, features = Candidates.join([found, turned]), np.concatenate([features, more])
         large = np.abs(found.similarities[:, 0]) >= SIZE_TOLERANCE * min_size
-        found = found[(found.scores > FACE_THRESHOLD) & large]
-        found = found.distinct(SAME_FACE, by_roll=True)
-        return found.distinct(BESIDE, sure=SURE_BESIDE, by_roll=True)
+        rows = found.distinct((large & (found.scores > least)).nonzero()[0], SAME_FACE, BESIDE)
+        return found[rows], features[rows]
 
-    def _search(self, pyramid: Pyramid, images: Sequence[int], min_size: float, turns: range) -> Candidates:
-        screened = self.screen(pyramid, self.cascade(pyramid, dict.fromkeys(images, min_size), turns))
-        plain = screened[screened.scores > SURE].distinct(BESIDE)
-        crowded = np.bincount(plain.image_index, minlength=len(pyramid)) >= CROWD
-        least = np.where(crowded, SCREEN_THRESHOLD_IN_CROWDS, SCREEN_THRESHOLD)[screened.image_index]
-        screened = screened[screened.scores > least].distinct(*SAME_GUESS, by_roll=True)
-        first = self.confirm(pyramid, screened)
-        first = first.scored(SCREEN_SHARE * screened.scores + (1 - SCREEN_SHARE) * first.scores)
-        first = first[first.scores > SECOND_LOOK].distinct(*SAME_GUESS, by_roll=True)
-        found = first
-        if not (certain := first.scores > CERTAIN).all():
-            second = self.confirm(pyramid, first[~certain], mirrored=True)
-            found = Candidates.join([first[certain], second.scored((first.scores[~certain] + second.scores) / 2)])
-        sizes = np.abs(found.similarities[:, 0]) / np.sqrt(np.prod(pyramid.sizes, axis=1))[found.image_index]
-        return found.scored(
-            found.scores + SIZE_WEIGHT * np.log(sizes.clip(*SIZE_LIMITS) / USUAL_SIZE).astype(np.float32)
-        )
+    def confirmed(self, found: Candidates, fit_scores: np.ndarray) -> np.ndarray:
+        """The rows to keep, given a landmark model's scores. It makes other mistakes than the detector."""
+        found = found.scored(found.scores + self._fit_weight * fit_scores)
+        return found.distinct((found.scores > KEPT).nonzero()[0], ANY_ROLL)
 
-
-def confirmed(found: Candidates, fit_scores: np.ndarray) -> np.ndarray:
-    """The rows of the detector's faces to keep, given a landmark model's scores. The two make different mistakes."""
-    found = found.scored(found.scores + FIT_WEIGHT * fit_scores)
-    rows = np.flatnonzero(found.scores > KEPT)
-    return rows[found[rows].distinct_rows(SAME_FACE)]
-
-
-def _in_company(found: Candidates, alone: float) -> Candidates:
-    """A face counts for more where a sure one shares its image and quarter turn. The others get `alone`."""
-    groups = 4 * found.image_index + np.rint(np.angle(found.similarities[:, 0]) / (np.pi / 2)).astype(np.int64) % 4
-    accompanied = np.bincount(groups, found.scores > SURE)[groups] > 0
-    return found.scored(found.scores + np.where(accompanied, np.float32(COMPANY), np.float32(alone)))
+    def _search(
+        self, pyramid: Pyramid, images: Sequence[int], min_size: float, turns: range
+    ) -> tuple[Candidates, np.ndarray]:
+        """Until a network has seen a candidate, the last one's score stands in for its own."""
+        areas = np.array([height * width for height, width in pyramid.sizes])
+        found = self.cascade(pyramid, dict.fromkeys(images, min_size), turns)
+        features = np.empty((len(found), len(FEATURES)))
+        for number, verifier in enumerate((self.screen, self.confirm)):
+            found = verifier(pyramid, found)
+            features[:, number:NETWORKS] = found.scores[:, None]
+            found = weighed(found, features, areas, self._weights)
+            rows = found.distinct((found.scores > HOPELESS).nonzero()[0], SAME_GUESS, PART_OF_FACE)
+            found, features = found[rows], features[rows]
+        if len(unsure := (found.scores < CERTAIN).nonzero()[0]):
+            reviewed = self.review(pyramid, found[unsure], mirrored=True)
+            found.similarities[unsure], features[unsure, NETWORKS - 1] = reviewed.similarities, reviewed.scores
+            found = weighed(found, features, areas, self._weights)
+        return found, features
 
 
 def read_detector(path: Path, backend: Backend) -> Detector:
@@ -117,7 +113,7 @@ def read_detector(path: Path, backend: Backend) -> Detector:
         detector = Detector(backend, read_model_file(path)[1])
         # The cascade has checked all that a kernel indexes with. This finds layers that do not fit together.
         dot = Pyramid.of(backend, [np.zeros((1, 1, 3), np.uint8)])
-        for verifier in (detector.screen, detector.confirm):
+        for verifier in (detector.screen, detector.confirm, detector.review):
             verifier(dot, Candidates(np.zeros(1, np.int64), np.ones((1, 2), np.complex64), np.zeros(1, np.float32)))
     return detector
 

@@ -16,6 +16,10 @@ LEVELS_PER_OCTAVE = 3
 SMALLEST_OCTAVE = 8  # Pixels on its shorter side.
 LARGEST_FACE = 1.35  # In shorter sides of the image.
 TILE_CELLS = 256  # A tile's planes then fit a core's cache.
+# A level's band goes by its faces' share of the root of the image's area. The finest levels have the most windows and
+# the fewest faces, so the cascade is strictest there.
+BAND_LIMITS = (0.018, 0.5)
+BANDS = len(BAND_LIMITS) + 1
 MOST_OCTAVES = 20
 STEPS = np.float32(2) ** np.arange(MOST_OCTAVES, dtype=np.float32)
 CORNER = np.array([0, 0.5 + 0.5j], np.complex64)
@@ -69,10 +73,14 @@ def _octaves(height: int, width: int) -> tuple[np.ndarray, int, int]:
 
 
 class Tiles(NamedTuple):
-    """shapes: (T, 2) int64 rows and columns of cells, each of 2x2 pixels. transforms: (T, 2) complex64."""
+    """shapes: (T, 2) int64 rows and columns of cells, each of 2x2 pixels. transforms: (T, 2) complex64.
+
+    bands: (T,) int64, from 0 for the finest levels.
+    """
 
     shapes: np.ndarray
     transforms: np.ndarray
+    bands: np.ndarray
 
 
 @lru_cache(1024)
@@ -81,15 +89,20 @@ def tiles(height: int, width: int, smallest: float) -> Tiles:
 
     They overlap and pass the image's edge, so that every place in the image is within a cell of a whole window.
     """
-    shapes, transforms = [], []
+    shapes, transforms, shares = [], [], []
     size = smallest * 2 ** (1 / 3 / LEVELS_PER_OCTAVE)
     while size <= LARGEST_FACE * min(height, width):
         cell = 2 * size / FACE
         (rows, tops), (columns, lefts) = _cut(height, cell), _cut(width, cell)
         transforms += [(cell / 2, complex(left, top)) for top in tops for left in lefts]
         shapes += [(rows, columns)] * (len(tops) * len(lefts))
+        shares += [size / math.sqrt(height * width)] * (len(tops) * len(lefts))
         size *= 2 ** (1 / LEVELS_PER_OCTAVE)
-    return Tiles(np.array(shapes, np.int64).reshape(-1, 2), np.array(transforms, np.complex64).reshape(-1, 2))
+    return Tiles(
+        np.array(shapes, np.int64).reshape(-1, 2),
+        np.array(transforms, np.complex64).reshape(-1, 2),
+        np.digitize(shares, BAND_LIMITS),
+    )
 
 
 def _cut(length: int, cell: float) -> tuple[int, list[float]]:

@@ -1,12 +1,12 @@
 """Small networks that say whether a candidate is a face, and correct its place, size and roll."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gpuforest.backend import Backend, Window
-from gpuforest.core.arrays import Array, as_complex, to_host
+from gpuforest.core.arrays import Array, to_host
 from gpuforest.core.geometry import Crop
 from gpuforest.detect.candidates import Candidates
 from gpuforest.detect.pyramid import Pyramid
@@ -35,6 +35,7 @@ CONFIRM = Architecture(
         "confirm", ((48, HALVE), (48, SAME), (80, HALVE), (80, SAME), (80, SAME), (128, HALVE), (128, VALID)), OUTPUTS
     ),
 )
+REVIEW = replace(CONFIRM, chain=replace(CONFIRM.chain, name="review"))
 
 
 class Verifier:
@@ -59,6 +60,6 @@ class Verifier:
             return self._network(backend.patches(crops[..., ::-1].copy() if mirrored else crops))
 
         outputs = to_host(backend.xp.concatenate(backend.map(run, range(0, len(found), self._chunk))))
-        moves = as_complex((outputs[:, 1:] * MOVE_UNIT).clip(-LONGEST_MOVE, LONGEST_MOVE).reshape(-1, 2, 2))
+        moves = np.minimum(np.maximum(outputs[:, 1:] * MOVE_UNIT, -LONGEST_MOVE), LONGEST_MOVE).view(np.complex64)
         moves = moves.conj() * np.array([1, -1]) if mirrored else moves
         return Candidates(found.image_index, (similarities + moves * steps).astype(np.complex64), outputs[:, 0])

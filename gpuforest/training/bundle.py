@@ -21,6 +21,7 @@ from gpuforest.training import bundle_data
 from gpuforest.training.augmentation import Augmenter
 from gpuforest.training.config import compose_settings
 from gpuforest.training.corpus import Corpus
+from gpuforest.training.detector import STEPS as DETECTOR_STEPS
 from gpuforest.training.detector.data import load_data
 from gpuforest.training.face3d import train_face3d
 from gpuforest.training.job import Arrays, Job, read_arrays, write_arrays
@@ -71,6 +72,7 @@ class Recipe:
     backbone: str = BACKBONE
     teachers: Sequence[str] = ()
     init: str | None = None
+    detector_from: str = DETECTOR_STEPS[0]
 
     def settings(self, preset: str, teacher: bool = False) -> Any:
         common = [word for word in self.overrides if not word.startswith("teacher.")]
@@ -162,7 +164,8 @@ def _retrain_models(recipe: Recipe, names: Sequence[str]) -> None:
             from gpuforest.training.detector.recipe import train_detector  # It needs PyTorch.
 
             align: list[Any] = trained.get("align") or read_stages(PRETRAINED / "align.npz", whole.backend)[0]
-            train_detector(whole, *load_data(whole, align[0], recipe.data), recipe.output / "detector.npz")
+            data = load_data(whole, align[0], recipe.data)
+            train_detector(whole, *data, recipe.output / "detector.npz", first=recipe.detector_from)
     clear_checkpoints(whole)
 
 
@@ -180,6 +183,12 @@ def main() -> None:
         "--teacher", action="append", default=[], metavar="MODEL", help="label with these models, and train no teacher"
     )
     parser.add_argument("--init", metavar="MODEL", help="train accurate onward from this model, not afresh")
+    parser.add_argument(
+        "--detector-from",
+        choices=DETECTOR_STEPS,
+        default=DETECTOR_STEPS[0],
+        help="keep the bundled detector's steps before this one",
+    )
     parser.add_argument("--device", default="auto")
     arguments = parser.parse_intermixed_args()
     names = [word for word in arguments.words if "=" not in word] or every
@@ -198,6 +207,7 @@ def main() -> None:
             arguments.backbone,
             arguments.teacher,
             arguments.init,
+            arguments.detector_from,
         ),
         names,
     )

@@ -113,11 +113,12 @@ def scan(rng, faces=3, height=17, width=22, trees=6, cascades=2):
     splits = np.concatenate(
         [reads.reshape(cascades, trees, count, 6), rng.integers(-40, 41, (cascades, trees, count, 1))], 3
     )
-    values, least = rng.integers(-9, 10, (trees, count + 1)), rng.integers(-16, -3, trees)
+    values, least = rng.integers(-9, 10, (trees, count + 1)), rng.integers(-16, -3, (2, trees))
     shapes = np.array([height, width]) + np.arange(faces)[:, None] * [1, 2]
     return (
         *crop(rng, faces, step=0.6)[:3],
         shapes,
+        np.arange(faces) % 2,
         Cascades(*(part.astype(np.int32) for part in (splits, values, least))),
     )
 
@@ -223,9 +224,9 @@ def _halved(backend, images, count):
     return (to_host(pixels),)
 
 
-def _scanned(backend, photos, windows, transforms, shapes, cascades):
+def _scanned(backend, photos, windows, transforms, shapes, bands, cascades):
     on_device = Cascades(*map(backend.upload, cascades))
-    peaks = backend.scan(backend.view_images(photos, windows), backend.upload(transforms), shapes, on_device)
+    peaks = backend.scan(backend.view_images(photos, windows), backend.upload(transforms), shapes, bands, on_device)
     return (peaks[np.lexsort(peaks.T[::-1])],)
 
 

@@ -175,7 +175,7 @@ def halve(images, count):
     return np.concatenate(made)
 
 
-def scan(photos, windows, transforms, shapes, cascades):
+def scan(photos, windows, transforms, shapes, bands, cascades):
     peaks, reach = [], c.SCAN_REACH
     for tile, (height, width) in enumerate(shapes.tolist()):
         luma = crop(photos[tile : tile + 1], windows[tile:], transforms[tile : tile + 1], 2 * height, 2 * width, 1)
@@ -187,7 +187,7 @@ def scan(photos, windows, transforms, shapes, cascades):
                     [leaf_value(planes[:, y:, x:], *tree) for tree in zip(trees, cascades.values, strict=True)]
                 )
                 scores[y + reach, x + reach] = (
-                    sums[-1] if (sums >= cascades.rejection_thresholds).all() else c.SCAN_REJECTED
+                    sums[-1] if (sums >= cascades.rejection_thresholds[bands[tile]]).all() else c.SCAN_REJECTED
                 )
             for y, x in np.argwhere(scores > c.SCAN_REJECTED):
                 if scores[y - 1 : y + 2, x - 1 : x + 2].argmax() == 4:

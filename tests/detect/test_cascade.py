@@ -4,9 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuforest.backend import get_backend
-from gpuforest.backend.constants import SCAN_FLOOR, SCAN_PLANES, SCAN_REACH
+from gpuforest.backend.constants import SCAN_FLOOR, SCAN_LIMIT, SCAN_PLANES, SCAN_REACH
 from gpuforest.core.threads import runs_of
-from gpuforest.detect.cascade import turned_reads
+from gpuforest.detect.cascade import Cascade, turned_reads
+from gpuforest.detect.pyramid import BAND_LIMITS, BANDS, Pyramid
+from gpuforest.io.model_files import read_model_file
+from gpuforest.stages.files import PRETRAINED
 
 
 @pytest.mark.parametrize("turn", range(4))
@@ -20,6 +23,17 @@ def test_turned_reads_see_a_turned_picture_as_the_others_see_it_upright(turn):
         return planes[*(reads + np.array([0, SCAN_REACH, SCAN_REACH])).T]
 
     np.testing.assert_array_equal(seen(np.rot90(upright, -turn), turned_reads(reads, turn)), seen(upright, reads))
+
+
+@pytest.mark.parametrize("band", range(BANDS))
+def test_each_level_is_rejected_by_the_thresholds_of_its_band(band):
+    backend, arrays = get_backend("cpu"), read_model_file(PRETRAINED / "detector.npz")[1]
+    arrays = {name: arrays[name][:8] for name in ("reads", "thresholds", "values")}
+    least = np.full((BANDS, 8), SCAN_LIMIT)
+    least[band] = -SCAN_LIMIT
+    noise = np.random.default_rng(0).integers(0, 256, (500, 720, 3), np.uint8)
+    found = Cascade(backend, arrays | {"rejection_thresholds": least})(Pyramid.of(backend, [noise]), {0: 9})
+    assert set(np.digitize(np.abs(found.similarities[:, 0]) / 600, BAND_LIMITS)) == {band}
 
 
 @given(st.lists(st.integers(0, 30)), st.integers(1, 40))

@@ -8,7 +8,7 @@ import gpuforest
 from gpuforest.backend import get_backend
 from gpuforest.core.errors import InputError, ModelFileError
 from gpuforest.core.geometry import box_similarities, similarity_boxes
-from gpuforest.detect import bundled_detector, confirmed, read_detector
+from gpuforest.detect import bundled_detector, read_detector
 from gpuforest.io.inputs import HostImages, StackedImages
 from gpuforest.io.model_files import read_model_file, write_model_file
 from gpuforest.stages.files import PRETRAINED
@@ -18,8 +18,9 @@ CPU = get_backend("cpu")
 
 
 def detect(images, min_size=32, backend=CPU, rolls="auto"):
-    found = bundled_detector(backend)(HostImages(backend, list(images)), min_size, rolls)
-    found = found[confirmed(found, np.full(len(found), 0.3))]
+    detector = bundled_detector(backend)
+    found = detector(HostImages(backend, list(images)), min_size, rolls)
+    found = found[detector.confirmed(found, np.full(len(found), 0.3))]
     return found.image_index, similarity_boxes(found.similarities)
 
 
@@ -181,10 +182,12 @@ def test_the_bundled_file_is_under_a_megabyte():
         ("values", lambda array: array[:-1]),
         ("values", lambda array: array * 1000),
         ("rejection_thresholds", lambda array: array - 30_000),
-        ("rejection_thresholds", lambda array: array[:0]),
+        ("rejection_thresholds", lambda array: array[:-1]),
         ("screen0.weight", lambda array: array[:-1]),
         ("screen1.range", lambda array: array - 1),
         ("confirm_out.bias", lambda array: array[:-1]),
+        ("review3.weight", lambda array: array[:-1]),
+        ("evidence_weights", lambda array: array[:-1]),
     ],
 )
 def test_a_damaged_file_is_refused(tmp_path, name, damage):

@@ -18,7 +18,7 @@ def crop_of(grey, transform, height, width):
 @settings(derandomize=True, max_examples=40, deadline=None)
 @given(st.integers(40, 9000), st.integers(40, 9000), st.floats(8, 36))
 def test_every_place_and_size_has_a_window_near_it(height, width, smallest):
-    shapes, transforms = tiles(height, width, smallest)
+    shapes, transforms, _ = tiles(height, width, smallest)
     steps, wanted = np.unique(transforms[:, 0].real), np.geomspace(smallest, min(height, width), 50)
     assert np.abs(np.log(steps * FACE / wanted[:, None])).min(axis=1).max() < 0.12
     assert shapes.max() <= TILE_CELLS

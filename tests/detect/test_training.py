@@ -12,6 +12,7 @@ from gpuforest.core.geometry import box_similarities
 from gpuforest.detect import Candidates, read_detector
 from gpuforest.io.inputs import HostImages
 from gpuforest.io.model_files import read_model_file
+from gpuforest.stages.files import PRETRAINED
 from gpuforest.training.config import compose_settings
 from gpuforest.training.detector.boosting import SIDE, Booster
 from gpuforest.training.detector.data import CROWDS, FREE, DetectorData, Photo, load_data
@@ -59,21 +60,30 @@ def test_a_detector_is_learnt_and_a_broken_run_resumes_to_the_same(job, data, tm
     pytest.importorskip("torch")
     from gpuforest.training.detector.recipe import Recipe, Schedule, train_detector
 
-    small = Recipe(
-        ((4, 6), (20, 10)), 1500, 200, (0.2, 0.3), Schedule(2, 50, 48, 100, 8, False), Schedule(2, 40, 24, 100, 8, True)
-    )
+    schedules = Schedule(2, 50, 48, 100, 8, False), Schedule(2, 40, 24, 100, 8, True), Schedule(1, 20, 24, 60, 8, True)
+    small = Recipe(((4, 6), (20, 10)), 1500, 200, 0.2, (0.4, 0.3, 0.2), *schedules)
     train_detector(job, *data, tmp_path / "whole.npz", small)
     images, truth, _, _ = drawn_batch(20)
     found = read_detector(tmp_path / "whole.npz", job.backend)(HostImages(job.backend, list(images)), 32, "upright")
-    found = found[found.scores > 1]
+    found = found[found.scores > 0]
     misses = np.abs(found.similarities[:, 1] - box_similarities(truth[found.image_index, 0])[:, 1])
     assert len(set(found.image_index[misses < 12])) >= 16
     assert len(found) <= 26
 
-    for step in ("trees-1", "trees", "rejection_thresholds", "confirm", "pruning"):
+    for step in ("trees-1", "trees", "rejection_thresholds", "confirm", "review", "pruning", "calibration"):
         (job.folder / f"detector-{step}.npz").unlink()
     train_detector(job, *data, tmp_path / "resumed.npz", small)
     np.testing.assert_equal(read_model_file(tmp_path / "resumed.npz"), read_model_file(tmp_path / "whole.npz"))
+
+
+def test_a_late_step_is_redone_on_the_bundled_detector(job, data, tmp_path):
+    pytest.importorskip("torch")
+    from gpuforest.training.detector.recipe import train_detector
+
+    train_detector(job, *data, tmp_path / "calibrated.npz", first="calibration")
+    new, bundled = (read_model_file(path)[1] for path in (tmp_path / "calibrated.npz", PRETRAINED / "detector.npz"))
+    assert (new.pop("evidence_weights") != bundled.pop("evidence_weights")).any()
+    np.testing.assert_equal(new, bundled)
 
 
 def test_a_face_in_a_scene_is_no_false_alarm_however_it_is_turned(job):

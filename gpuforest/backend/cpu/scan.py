@@ -58,14 +58,22 @@ def _add_tree(context: Any, pixels: Any, site: Any, nodes: Any, values: Any, tre
 
 
 @kernel
-def _place_nodes(splits: np.ndarray, height: int, width: int, nodes: np.ndarray) -> None:
-    """Each split as two offsets in planes of this size, and a threshold."""
-    given, out = flat(splits), flat(nodes)
-    for node in range(len(nodes)):
-        for side, column in enumerate((c.SPLIT_A, c.SPLIT_B)):
-            at = node * c.SPLIT_COLUMNS + column
-            out[3 * node + side] = (given[at] * height + given[at + 1]) * width + given[at + 2]
-        out[3 * node + 2] = given[node * c.SPLIT_COLUMNS + c.SPLIT_THRESHOLD]
+def _node_terms(splits: np.ndarray, terms: np.ndarray) -> None:
+    """Each of a node's two offsets, and its threshold, as `terms` of so many planes, so many rows and a rest."""
+    given, planes, rows, rests = flat(splits), flat(terms[0]), flat(terms[1]), flat(terms[2])
+    for node in range(terms.shape[1] // 3):
+        at, to = node * c.SPLIT_COLUMNS, 3 * node
+        for side, column in enumerate((at + c.SPLIT_A, at + c.SPLIT_B)):
+            planes[to + side], rows[to + side], rests[to + side] = given[column], given[column + 1], given[column + 2]
+        planes[to + 2], rows[to + 2], rests[to + 2] = 0, 0, given[at + c.SPLIT_THRESHOLD]
+
+
+@kernel
+def _place_nodes(terms: np.ndarray, height: int, width: int, nodes: np.ndarray) -> None:
+    """The nodes for planes of this size, in one loop that the compiler vectorises."""
+    planes, rows, rests, out = flat(terms[0]), flat(terms[1]), flat(terms[2]), flat(nodes)
+    for at in range(len(nodes)):
+        out[at] = planes[at] * (height * width) + rows[at] * width + rests[at]
 
 
 @kernel
@@ -111,13 +119,20 @@ def scan(
     views: np.ndarray,
     transforms: np.ndarray,
     shapes: np.ndarray,
+    bands: np.ndarray,
     splits: np.ndarray,
     values: np.ndarray,
     rejection_thresholds: np.ndarray,
 ) -> np.ndarray:
     """One tile goes from pixels to peaks while it is in the cache."""
-    nodes = np.empty((len(values) * TREE_SPLITS, 3), np.int32)
-    peaks, count = np.empty((len(splits) * (shapes[:, 0] * shapes[:, 1]).sum() // 4, c.PEAK_COLUMNS), np.int32), 0
+    nodes = np.empty(3 * len(values) * TREE_SPLITS, np.int32)
+    terms = np.empty((len(splits), 3, len(nodes)), np.int32)
+    for cascade in range(len(splits)):
+        _node_terms(splits[cascade], terms[cascade])
+    cells = count = np.int64(0)
+    for tile in range(len(shapes)):
+        cells += shapes[tile, 0] * shapes[tile, 1]
+    peaks = np.empty((len(splits) * cells // 4, c.PEAK_COLUMNS), np.int32)
     for tile in range(len(shapes)):
         height, width = shapes[tile, 0], shapes[tile, 1]
         luma = np.empty((1, 1, 2 * height, 2 * width), np.uint8)
@@ -127,7 +142,7 @@ def scan(
         gradient_planes(luma, c.SCAN_FLOOR, planes)
         scores = np.empty(height * width + LANES, np.int16)
         for cascade in range(len(splits)):
-            _place_nodes(splits[cascade], height, width, nodes)
-            _score(planes, nodes, values, rejection_thresholds, scores)
+            _place_nodes(terms[cascade], height, width, nodes)
+            _score(planes, nodes, values, rejection_thresholds[bands[tile]], scores)
             count = _add_peaks(scores, width, tile, cascade, peaks, count)
-    return peaks[:count].copy()
+    return peaks[:count]

@@ -93,7 +93,14 @@ class CudaKernels:
             self._launch("halve", images * blocks, octaves, count, octave, blocks)
 
     def scan(
-        self, views: Array, transforms: Array, shapes: np.ndarray, splits: Array, values: Array, least: Array
+        self,
+        views: Array,
+        transforms: Array,
+        shapes: np.ndarray,
+        bands: np.ndarray,
+        splits: Array,
+        values: Array,
+        least: Array,
     ) -> np.ndarray:
         """It waits for the device twice: for the number of peaks, and for them."""
         xp, upload, cascades = self._backend.xp, self._backend.upload, len(splits)
@@ -105,7 +112,8 @@ class CudaKernels:
         peaks = xp.empty((cascades * cells // 4, constants.PEAK_COLUMNS), np.int32)
         self._launch("scan_luma", blocks, views, transforms, *tiles, luma)
         self._launch("scan_planes", blocks, *tiles, luma, planes)
-        self._launch("scan_scores", blocks, *tiles, planes, splits, values, least, len(least), cascades, cells, scores)
+        trees = splits, values, least, upload(bands), len(values)
+        self._launch("scan_scores", blocks, *tiles, planes, *trees, cascades, cells, scores)
         self._launch("scan_peaks", blocks, *tiles, scores, cascades, cells, count, peaks)
         return to_host(peaks[: to_host(count)[0]])
 

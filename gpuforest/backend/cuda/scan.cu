@@ -60,11 +60,13 @@ extern "C" __global__ void __launch_bounds__(THREADS) scan_planes(
 extern "C" __global__ void __launch_bounds__(THREADS) scan_scores(
     i64 first_block, const i64* __restrict__ starts, const i64* __restrict__ shapes, int tiles,
     const u8* __restrict__ planes, const int* __restrict__ splits, const int* __restrict__ values,
-    const int* __restrict__ rejection_thresholds, int trees, int cascades, i64 cells, short* __restrict__ scores
+    const int* __restrict__ rejection_thresholds, const i64* __restrict__ bands, int trees, int cascades, i64 cells,
+    short* __restrict__ scores
 ) {
     constexpr int TREE_SPLITS = (1 << SCAN_DEPTH) - 1;
     const Square square = square_of(block_number(first_block), starts, shapes, tiles);
     const int height = square.height, width = square.width;
+    const int* least = rejection_thresholds + bands[square.tile] * trees;
     for_each_in(square, 1, [&](int row, int column) {
         const u8* at = planes + SCAN_PLANES * square.first_cell + row * width + column;
         const auto read = [&](const int* where) { return at[(where[0] * height + where[1]) * width + where[2]]; };
@@ -78,7 +80,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) scan_scores(
                     node = 2 * node + 1 + (read(split + SPLIT_A) - read(split + SPLIT_B) >= split[SPLIT_THRESHOLD]);
                 }
                 sum += values[(tree << SCAN_DEPTH) + node - TREE_SPLITS];
-                alive = sum >= rejection_thresholds[tree];
+                alive = sum >= least[tree];
             }
             scores[cascade * cells + square.first_cell + row * width + column] = short(alive ? sum : SCAN_REJECTED);
         }

@@ -1,6 +1,7 @@
 """Boosting the cascade's trees, with fresh false alarms mined as it grows."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from gpuforest.core.geometry import Crop
 from gpuforest.core.progress import progress
 from gpuforest.detect.candidates import Candidates
 from gpuforest.detect.cascade import LEAVES, SCORE_UNIT, Cascade, complete_trees
-from gpuforest.detect.pyramid import FACE, LEVELS_PER_OCTAVE, Pyramid
+from gpuforest.detect.pyramid import BANDS, FACE, LEVELS_PER_OCTAVE, Pyramid
 from gpuforest.forest.flat import read_offsets
 from gpuforest.forest.scoring import best_splits
 from gpuforest.training.augmentation import compose
@@ -68,10 +69,11 @@ def leaf_values(backend: Backend, arrays: Arrays, windows: Array) -> Array:
     return backend.xp.concatenate(backend.map(walk, spans(len(windows), backend.work_bytes >> 16)))
 
 
-def with_rejection_thresholds(backend: Backend, arrays: Arrays, faces: Array, lost: float) -> Arrays:
-    """The trees, with rejection_thresholds that each leave this share of the faces' windows below them."""
+def with_rejection_thresholds(backend: Backend, arrays: Arrays, faces: Array, lost: float | Sequence[float]) -> Arrays:
+    """The trees, with rejection_thresholds that leave this share of the faces' windows below them: in each band."""
     sums = np.cumsum(to_host(leaf_values(backend, arrays, faces)), axis=1)
-    return arrays | {"rejection_thresholds": np.quantile(sums, lost, axis=0, method="lower").astype(np.int32)}
+    least = np.quantile(sums, np.broadcast_to(lost, BANDS), axis=0, method="lower")
+    return arrays | {"rejection_thresholds": least.astype(np.int32)}
 
 
 class Booster:

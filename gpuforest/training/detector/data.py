@@ -10,7 +10,9 @@ import numpy as np
 
 from gpuforest.core.arrays import present, to_host
 from gpuforest.core.geometry import box_similarities, to_image
-from gpuforest.detect.pyramid import whole_windows
+from gpuforest.detect.candidates import Candidates
+from gpuforest.detect.pyramid import Pyramid, whole_windows
+from gpuforest.detect.verifiers import Verifier
 from gpuforest.io.datasets import Background, read_boxed_faces, read_dataset
 from gpuforest.io.images import read_image
 from gpuforest.stages.align import Align
@@ -26,8 +28,10 @@ IN_CROWD_BOX = np.array([[0.9, 0.08j]], np.complex64)  # From face units to thos
 HELD_OUT = 8  # One whole photo in this many is kept for validation.
 KEPT_FACE, KEPT_SPAN = 56, 2.8  # Pixels, and faces of surroundings.
 SMALLEST_FACE = 11  # Pixels. A smaller one would teach the detector to find blobs.
+TIGHT_PHOTO = 1.6  # In faces.
 PROFILE_WEIGHT = 4
 SURE_FIT = 0.7
+HARD_WEIGHT, HARD_SCORE, HARD_SPREAD = 4, 5.0, 1.5  # What a face gains as its log-odds fall past this score.
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,11 @@ class Face:
     @property
     def crowded(self) -> bool:
         return self.source == CROWDS
+
+    @property
+    def tight(self) -> bool:
+        """Whether its photo shows little around it."""
+        return min(self.image.shape[:2]) < TIGHT_PHOTO * abs(self.similarity[0])
 
 
 @dataclass(frozen=True)
@@ -93,6 +102,17 @@ def load_data(job: Job, align: Align, folder: Path) -> tuple[DetectorData, Detec
 
     training = [photo for number, photo in enumerate(photos, 1) if number % HELD_OUT]
     return side(job.corpus.training, training), side(job.checking_faces(), photos[HELD_OUT - 1 :: HELD_OUT] or photos)
+
+
+def with_hard_faces_first(data: DetectorData, verifiers: Sequence[Verifier]) -> DetectorData:
+    """Faces that the networks doubt as they were photographed, most of them profiles, are drawn more often."""
+    pyramid = Pyramid.of(verifiers[0].backend, [face.image for face in data.faces])
+    similarities = np.array([face.similarity for face in data.faces], np.complex64)
+    found = Candidates(np.arange(len(pyramid)), similarities, np.zeros(len(pyramid), np.float32))
+    for verifier in verifiers:
+        found = verifier(pyramid, found)
+    weights = data.probabilities * (1 + HARD_WEIGHT / (1 + np.exp((found.scores - HARD_SCORE) / HARD_SPREAD)))
+    return replace(data, probabilities=weights / weights.sum())
 
 
 def _posed(job: Job, align: Align, faces: list[Face]) -> list[Face]:

@@ -11,7 +11,7 @@ from gpuforest.detect.candidates import Candidates
 from gpuforest.detect.pyramid import Pyramid
 from gpuforest.training.augmentation import paste
 from gpuforest.training.corpus import draw
-from gpuforest.training.detector.data import DetectorData, Face
+from gpuforest.training.detector.data import DetectorData, Face, Photo
 from gpuforest.training.detector.lighting import relight
 from gpuforest.training.job import Job
 from gpuforest.training.occluders import Random
@@ -25,7 +25,6 @@ COVERED_SHARE, CUT_SHARE, TIGHT_SHARE, CROWD_SHARE, GREY_SHARE = 0.36, 0.08, 0.0
 LEAST_SHOWN = 0.25  # Of its points. A face that shows fewer would teach the detector to find occluders.
 SEARCHED_FROM = 0.22  # The smallest thing that is looked for, in sides of the picture.
 TALLEST = 1.5
-TIGHT_PHOTO = 1.6  # In faces.
 
 
 @dataclass(frozen=True)
@@ -81,8 +80,17 @@ def make_portraits(job: Job, data: DetectorData, count: int, *name: str | int) -
     return Portraits(Pyramid.of(job.backend, pictures), similarities, tallness.clip(1, TALLEST), posed, crowded)
 
 
+def covered_photo(job: Job, face: Face, margin: int, random: Random) -> Photo:
+    """The face behind an occluder or two and otherwise unharmed, in a grey frame `margin` pixels wide."""
+    matrix, points = _placed(face, 0, random)
+    similarity = points @ job.augmenter.fitter
+    image, _ = _covered(job, _warped(face.image, matrix), points, similarity, random)
+    image = np.pad(image, ((margin, margin), (margin, margin), (0, 0)), constant_values=128)
+    return Photo(image, (similarity + np.array([[0, margin * (1 + 1j)]])).astype(np.complex64))
+
+
 def _portrait(job: Job, data: DetectorData, face: Face, random: Random) -> tuple[np.ndarray, np.ndarray]:
-    tight = min(face.image.shape[:2]) < TIGHT_PHOTO * abs(face.similarity[0])
+    tight = face.tight
     as_it_is = tight and random.random() < 0.35
     wide = random.random() < WIDE_ROLL_SHARE
     roll = (
@@ -131,7 +139,7 @@ def _surroundings(data: DetectorData, roll: float, random: Random) -> np.ndarray
     if kind < 0.15:
         return np.full((DRAWN.size, DRAWN.size, 3), random.choice([0, 255, int(random.integers(256))]), np.uint8)
     other = data.faces[random.integers(len(data.faces))]
-    if kind < 0.9 and min(other.image.shape[:2]) > TIGHT_PHOTO * abs(other.similarity[0]):
+    if kind < 0.9 and not other.tight:
         return _warped(other.image, _placed(other, roll, random)[0], cv2.BORDER_REFLECT)
     photo = data.photos[random.integers(len(data.photos))].image
     x, y = random.random(2) * np.maximum(np.array(photo.shape[1::-1]) - DRAWN.size, 0)

@@ -1,7 +1,7 @@
 """The steps of the detector's training, each of which learns from what the ones before it let through."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,13 +9,17 @@ from pathlib import Path
 from gpuforest import __version__
 from gpuforest.detect import Detector
 from gpuforest.detect.cascade import Cascade
-from gpuforest.detect.verifiers import CONFIRM, SCREEN, Architecture, Verifier
-from gpuforest.io.model_files import write_model_file
+from gpuforest.detect.verifiers import CONFIRM, REVIEW, SCREEN, Architecture, Verifier
+from gpuforest.io.model_files import read_model_file, write_model_file
+from gpuforest.model import load
+from gpuforest.stages.files import PRETRAINED
+from gpuforest.training.detector import STEPS
 from gpuforest.training.detector.boosting import boost, face_windows, with_rejection_thresholds
-from gpuforest.training.detector.data import DetectorData
+from gpuforest.training.detector.calibration import calibrate
+from gpuforest.training.detector.data import DetectorData, with_hard_faces_first
 from gpuforest.training.detector.portraits import make_portraits
 from gpuforest.training.detector.scenes import make_scenes
-from gpuforest.training.detector.validation import log_validation
+from gpuforest.training.detector.validation import held_out_sets, log_validation
 from gpuforest.training.detector.verifiers import Lot, Schedule, VerifierTrainer
 from gpuforest.training.job import Arrays, Job
 
@@ -23,7 +27,8 @@ logger = logging.getLogger(__name__)
 
 SCREEN_SCHEDULE = Schedule(lots=4, steps=1100, batch=512, portraits=16_000, scenes=2500, by_height=False)
 CONFIRM_SCHEDULE = Schedule(lots=9, steps=900, batch=256, portraits=11_000, scenes=2500, by_height=True)
-LEAST_SCREENED = -1.2  # Lower than in use, so that the last network meets enough false alarms.
+REVIEW_SCHEDULE = Schedule(lots=8, steps=800, batch=256, portraits=11_000, scenes=2200, by_height=True, rate=2e-3)
+LEAST_SCREENED, LEAST_CONFIRMED = -1.2, -3.0  # So low that the next network meets enough false alarms.
 
 
 @dataclass(frozen=True)
@@ -32,16 +37,18 @@ class Recipe:
 
     rounds: the trees that each round of boosting adds, and the scenes in which it mines false alarms.
     windows: of faces, and again of false alarms, in each round. faces: the portraits that those are cut from.
-    lost: the share of the faces' windows that each rejection threshold rejects: while the networks learn, and in
-    use. A face has several windows.
+    lost: the share of the faces' windows that each rejection threshold rejects while the networks learn. A face has
+    several windows. pruned: the same in use, for each band of levels from the finest up.
     """
 
     rounds: tuple[tuple[int, int], ...] = ((8, 150), (24, 150), (64, 300), (96, 600), (128, 1000), (128, 1400))
     windows: int = 80_000
     faces: int = 36_000
-    lost: tuple[float, float] = (0.075, 0.11)
+    lost: float = 0.075
+    pruned: tuple[float, ...] = (0.2, 0.11, 0.04)
     screen: Schedule = SCREEN_SCHEDULE
     confirm: Schedule = CONFIRM_SCHEDULE
+    review: Schedule = REVIEW_SCHEDULE
 
 
 BUNDLED_RECIPE = Recipe()
@@ -53,7 +60,7 @@ class Trainer:
         augmenter = copy(job.augmenter)
         augmenter.settings = replace(augmenter.settings, exposure=0.6, low_resolution=0.03, blur=0.08, noise=0.08)
         self.job, self.data, self.held_out = replace(job, augmenter=augmenter), data, held_out
-        self.recipe, self.arrays = recipe, Arrays()
+        self.recipe, self.arrays, self.model = recipe, Arrays(), load(device=job.backend.name)
 
     def trees(self) -> Arrays:
         job, recipe, arrays, portraits = self.job, self.recipe, None, None
@@ -68,13 +75,13 @@ class Trainer:
         return arrays
 
     def rejection_thresholds(self) -> Arrays:
-        return self._rejecting(self.recipe.lost[0])
+        return self._rejecting(self.recipe.lost)
 
     def pruning(self) -> Arrays:
         """It saves time, and loses few faces that the networks would pass."""
-        return self._rejecting(self.recipe.lost[1])
+        return self._rejecting(self.recipe.pruned)
 
-    def _rejecting(self, lost: float) -> Arrays:
+    def _rejecting(self, lost: float | Sequence[float]) -> Arrays:
         """From other pictures than the trees have seen."""
         job, name = self.job, "detector-rejection"
         portraits = make_portraits(job, self.data, self.recipe.screen.portraits, name)
@@ -82,46 +89,72 @@ class Trainer:
         return with_rejection_thresholds(job.backend, self.arrays, windows, lost)
 
     def screen(self) -> Arrays:
-        return self._verifier(SCREEN, self.recipe.screen, lambda lot: lot)
+        return self._verifier(SCREEN, self.recipe.screen, self.data, {})
 
     def confirm(self) -> Arrays:
-        screen = Verifier(self.job.backend, SCREEN, self.arrays)
-        return self._verifier(CONFIRM, self.recipe.confirm, lambda lot: lot.through(screen, LEAST_SCREENED))
+        return self._verifier(CONFIRM, self.recipe.confirm, self.data, {SCREEN: LEAST_SCREENED})
 
-    def _verifier(self, architecture: Architecture, schedule: Schedule, sift: Callable[[Lot], Lot]) -> Arrays:
+    def review(self) -> Arrays:
+        """It goes on from the confirming network, on the faces and false alarms that leave that one in doubt."""
+        verifiers = [Verifier(self.job.backend, each, self.arrays) for each in (SCREEN, CONFIRM)]
+        before = {SCREEN: LEAST_SCREENED, CONFIRM: LEAST_CONFIRMED}
+        return self._verifier(REVIEW, self.recipe.review, with_hard_faces_first(self.data, verifiers), before, CONFIRM)
+
+    def calibration(self) -> Arrays:
+        return calibrate(self.arrays, self.model, held_out_sets(self.job, self.held_out))
+
+    def _verifier(
+        self,
+        architecture: Architecture,
+        schedule: Schedule,
+        data: DetectorData,
+        before: Mapping[Architecture, float],
+        start: Architecture | None = None,
+    ) -> Arrays:
+        """before: the networks that a candidate meets first, and the least score with which it passes each."""
         job, cascade = self.job, Cascade(self.job.backend, self.arrays)
+        verifiers = [(Verifier(job.backend, each, self.arrays), least) for each, least in before.items()]
 
         def lot(data: DetectorData, part: int, key: str | int) -> Lot:
             faces, scenes = (count // part + 1 for count in (schedule.portraits, schedule.scenes))
             portraits = make_portraits(job, data, faces, "detector-portraits", architecture.chain.name, key)
             parts = make_scenes(job, data, scenes, "detector-scenes", architecture.chain.name, key)
             in_portraits, in_parts = (cascade(each.pyramid, each.searched()) for each in (portraits, parts))
-            return sift(Lot(portraits, in_portraits, parts, in_parts))
+            passed = Lot(portraits, in_portraits, parts, in_parts)
+            for verifier, least in verifiers:
+                passed = passed.through(verifier, least)
+            return passed
 
         checking = lot(self.held_out, 8, "check")
-        trainer = VerifierTrainer(job, architecture, schedule, lambda number: lot(self.data, 1, number), checking)
+        trainer = VerifierTrainer(job, architecture, schedule, lambda number: lot(data, 1, number), checking)
+        if start:
+            trainer.start_from(start, self.arrays)
         trainer.fit()
         return trainer.stored()
 
-    def run(self) -> Arrays:
-        steps: list[Callable[[], Arrays]] = [
-            self.trees,
-            self.rejection_thresholds,
-            self.screen,
-            self.confirm,
-            self.pruning,
-        ]
-        for step in steps:
-            name = f"detector-{step.__name__}"
-            self.arrays |= self.job.saved(name) or self.job.save(name, step())
+    def run(self, first: str) -> Arrays:
+        """The steps before the `first` are taken from the bundled detector."""
+        if first != STEPS[0]:
+            self.arrays |= read_model_file(PRETRAINED / "detector.npz")[1]
+            self.job = replace(self.job, folder=self.job.folder / f"detector-from-{first}")
+            self.job.folder.mkdir(exist_ok=True)
+        for step in STEPS[STEPS.index(first) :]:
+            name = f"detector-{step}"
+            self.arrays |= self.job.saved(name) or self.job.save(name, getattr(self, step)())
         return self.arrays
 
 
 def train_detector(
-    job: Job, data: DetectorData, held_out: DetectorData, path: Path, recipe: Recipe = BUNDLED_RECIPE
+    job: Job,
+    data: DetectorData,
+    held_out: DetectorData,
+    path: Path,
+    recipe: Recipe = BUNDLED_RECIPE,
+    first: str = STEPS[0],
 ) -> None:
     """Write a detector to `path`, resuming from the job's checkpoints."""
     with job.backend.active():
-        arrays = Trainer(job, data, held_out, recipe).run()
+        trainer = Trainer(job, data, held_out, recipe)
+        arrays = trainer.run(first)
         write_model_file(path, {"written_by": __version__}, arrays)
-        log_validation(Detector(job.backend, arrays), held_out)
+        log_validation(Detector(job.backend, arrays), trainer.model, held_out_sets(job, held_out))

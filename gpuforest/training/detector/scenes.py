@@ -38,7 +38,7 @@ class Scenes:
         ends = np.searchsorted(found.image_index, np.arange(len(self.photos) + 1))
         for photo, start, end in zip(self.photos, ends, ends[1:], strict=False):
             similarities = found.similarities[start:end]
-            false[start:end] = ~(near(similarities, photo.faces).any(axis=1) | _ignored(similarities, photo.ignored))
+            false[start:end] = ~(near(similarities, photo.faces).any(axis=1) | in_regions(similarities, photo.ignored))
         return found[false]
 
 
@@ -49,7 +49,7 @@ def near(similarities: np.ndarray, faces: np.ndarray) -> np.ndarray:
     return alike & (np.abs(similarities[:, 1:] - faces[:, 1]) < NEAR * larger)
 
 
-def _ignored(similarities: np.ndarray, regions: np.ndarray) -> np.ndarray:
+def in_regions(similarities: np.ndarray, regions: np.ndarray) -> np.ndarray:
     boxes = similarity_boxes(similarities)[:, None]
     sides = np.minimum(boxes[..., 2:], regions[:, 2:]) - np.maximum(boxes[..., :2], regions[:, :2])
     return (np.maximum(sides, 0).prod(axis=2) > 0.15 * np.abs(similarities[:, :1]) ** 2).any(axis=1)

@@ -18,7 +18,7 @@ from gpuforest.detect.pyramid import Pyramid
 from gpuforest.detect.verifiers import MOVE_UNIT, Architecture, Verifier
 from gpuforest.nets.layers import centred
 from gpuforest.nets.ranges import RangeObserver
-from gpuforest.nets.weights import quantise
+from gpuforest.nets.weights import dequantise, quantise
 from gpuforest.training.augmentation import compose, jitter
 from gpuforest.training.detector.portraits import Portraits, cut_off
 from gpuforest.training.detector.scenes import Scenes
@@ -28,7 +28,6 @@ from gpuforest.training.torch_descent import Batch, TorchLoop
 
 logger = logging.getLogger(__name__)
 
-RATE = 4e-3
 MOVE_WEIGHT, UNPOSED_WEIGHT = 0.12, 0.3
 FACE_SHARE, TURNED_SHARE, DETAIL_SHARE = 0.44, 0.06, 0.08  # Of a batch. The rest comes from the scenes.
 CHECKING_BATCHES, CALIBRATION_BATCHES = 16, 2
@@ -67,6 +66,7 @@ class Schedule:
     portraits: int
     scenes: int
     by_height: bool
+    rate: float = 4e-3
 
 
 class VerifierTrainer(TorchLoop):
@@ -77,11 +77,19 @@ class VerifierTrainer(TorchLoop):
     ) -> None:
         self.name, self.architecture, self.schedule = architecture.chain.name, architecture, schedule
         steps = schedule.lots * schedule.steps
-        super().__init__(
-            job, DescentSettings(optimiser="muon", rate=RATE, batch=schedule.batch, epochs=0, max_steps=steps), steps
+        settings = DescentSettings(
+            optimiser="muon", rate=schedule.rate, batch=schedule.batch, epochs=0, max_steps=steps
         )
+        super().__init__(job, settings, steps)
         self.lot_at, self.cpu = lot_at, get_backend("cpu")
         self.checks = list(self._draw(checking, None, CHECKING_BATCHES, job.random(self.name, "check")))
+
+    def start_from(self, other: Architecture, arrays: Arrays) -> None:
+        """Take the stored weights of a network of the same shape."""
+        self._check(self.checks[:1])  # Layers make their weights on first use.
+        self.ops.adopt({name.replace(other.chain.name, self.name): each for name, each in dequantise(arrays).items()})
+        with self.ops.measuring_norms():
+            self._check(self.checks[:1])
 
     def checking_batches(self) -> list[Batch]:
         return self.checks
@@ -150,9 +158,7 @@ class VerifierTrainer(TorchLoop):
         seen = compose(found.similarities, jitter(random, count, 0.035, 0.06, 5))
         if portraits:
             truth = portraits.similarities[found.image_index]
-            tallness = portraits.tallness[found.image_index] if self.schedule.by_height else 1
-            truth[:, 0] *= tallness
-            seen[:, 0] *= tallness ** random.integers(2, size=count)  # As in a second look.
+            truth[:, 0] *= portraits.tallness[found.image_index] if self.schedule.by_height else 1
         located = pyramid.locate(found.image_index, seen @ crop.matrix())
         crops = to_host(self.job.backend.crop(*located, crop.size, crop.size, 3))
         moves, weights = np.zeros((count, 2), np.complex64), np.zeros((count, 4), np.float32)
