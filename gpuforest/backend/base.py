@@ -289,10 +289,11 @@ class Backend(ABC):
     ) -> np.ndarray:
         """(K, PEAK_COLUMNS) int32, on the host and in no order: where cascades accept a window, and score it best.
 
-        Each tile is the `gradient_planes`, with SCAN_FLOOR, of a `crop`. shapes: (T, 2) int64 rows and columns of
-        cells, and bands: (T,) int64 rows of the rejection thresholds, both on the host. A window's score is the sum
-        of its leaves. It is rejected once that is under the threshold of the tree just added, or if it lies within
-        SCAN_REACH of the edge. A peak scores over its four neighbours before it, and no less than the four after.
+        Each tile is the `gradient_planes`, with SCAN_FLOOR, of an upright `crop` whose step is up to TWO_TAPS_STEP.
+        shapes: (T, 2) int64 rows and columns of cells, and bands: (T,) int64 rows of the rejection thresholds, both
+        on the host. A window's score is the sum of its leaves. It is rejected once that is under the threshold of the
+        tree just added, or if it lies within SCAN_REACH of the edge. A peak scores over its four neighbours before
+        it, and no less than the four after.
         """
         return self.kernels.scan(views.table, as_pairs(transforms).reshape(-1, 4), shapes, bands, *cascades)
 

@@ -115,8 +115,12 @@ def scan(rng, faces=3, height=17, width=22, trees=6, cascades=2):
     )
     values, least = rng.integers(-9, 10, (trees, count + 1)), rng.integers(-16, -3, (2, trees))
     shapes = np.array([height, width]) + np.arange(faces)[:, None] * [1, 2]
+    photos, windows, transforms = crop(rng, faces, step=0.6)[:3]
+    transforms[:, 0] = rng.uniform(0.3, 1, faces)
     return (
-        *crop(rng, faces, step=0.6)[:3],
+        photos,
+        windows,
+        transforms,
         shapes,
         np.arange(faces) % 2,
         Cascades(*(part.astype(np.int32) for part in (splits, values, least))),

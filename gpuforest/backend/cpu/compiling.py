@@ -23,9 +23,9 @@ logger = logging.getLogger(__name__)
 intrinsic: Any = numba.extending.intrinsic  # Its stubs do not know that Numba supplies the first argument.
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], inline: str = "never") -> Any:
     """Compile on first use. Kernels release the GIL, and the backend runs them on several threads."""
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "inline": inline}
     # Numba names its cache after the function, and would miss a change to a constant or a kernel in another file.
     function.__qualname__ += f"_{_sources_checksum(sys.modules[function.__module__]):08x}"
     try:
@@ -33,6 +33,11 @@ def kernel(function: Callable[..., Any]) -> Any:
     except RuntimeError:  # Numba found no folder that it may write its cache to.
         _CompileNotice.outlook = "No cache folder is writable, so every run must; set NUMBA_CACHE_DIR to one."
         return numba.njit(**options)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A kernel that another calls in just one place. Any other is optimised twice: alone, and within its caller."""
+    return kernel(function, "always")
 
 
 @cache
@@ -84,6 +89,19 @@ def _loader(bits: int) -> Any:
 
 
 load_byte, load_word = _loader(8), _loader(64)
+
+
+def _pointer_to(element: Any) -> Any:
+    def point(context: Any, address: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
+
+        return types.CPointer(element)(types.int64), generate
+
+    return intrinsic(point)
+
+
+bytes_at, words_at = _pointer_to(types.uint8), _pointer_to(types.int64)
 
 
 @intrinsic

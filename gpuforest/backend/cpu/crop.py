@@ -6,8 +6,7 @@ A block of pixels takes three passes, so that the arithmetic on either side of t
 import numpy as np
 
 from gpuforest.backend import constants as c
-from gpuforest.backend.cpu.compiling import fixed_point, flat, kernel, load_byte, load_word, prefetch
-from gpuforest.backend.cpu.resize import can_resize, resize
+from gpuforest.backend.cpu.compiling import fixed_point, flat, inlined, kernel, load_byte, load_word, prefetch
 
 ONE = 1 << c.BLEND_BITS
 BLOCK = 384  # Pixels whose working arrays stay in the first cache.
@@ -25,7 +24,7 @@ def _read_pair(address: int, next_pixel: int, channel_step: int) -> int:
     return word
 
 
-@kernel
+@inlined
 def _read_corners(
     view: np.ndarray,
     x: int,
@@ -72,7 +71,7 @@ def _read_corners(
         pixels[3 * BLOCK + at] = (i32(lower >> next_shift) & keep) * spread
 
 
-@kernel
+@inlined
 def _lies_inside(view: np.ndarray, x: int, y: int, cosine: int, sine: int, width: int, height: int) -> bool:
     """Whether `_read_inside` may read a crop that starts at x, y: its pixels are packed colour, clear of the edge."""
     step, row_step = abs(cosine) + abs(sine), abs(view[c.VIEW_ROW_STEP])
@@ -91,7 +90,7 @@ def _lies_inside(view: np.ndarray, x: int, y: int, cosine: int, sine: int, width
     )
 
 
-@kernel
+@inlined
 def _read_inside(
     view: np.ndarray,
     x: int,
@@ -102,7 +101,7 @@ def _read_inside(
     corners: np.ndarray,
     shares: np.ndarray,
 ) -> None:
-    """As `_read_corners`, with nothing to clamp. steps: (3, BLOCK) int32 x and y from x, y, and scratch."""
+    """As `_read_corners`, with nothing to clamp. steps: int32 blocks of x and y from x, y, and of scratch."""
     row_step, pixel_step = view[c.VIEW_ROW_STEP], view[c.VIEW_PIXEL_STEP]
     origin = view[c.VIEW_ADDRESS] + 2 * min(view[c.VIEW_CHANNEL_STEP], 0)
     origin += (y >> c.TRANSFORM_BITS) * row_step + (x >> c.TRANSFORM_BITS) * pixel_step
@@ -121,7 +120,7 @@ def _read_inside(
         pixels[2 * BLOCK + at], pixels[3 * BLOCK + at] = rows[BLOCK + at], rows[BLOCK + at] >> 8 * pixel_step
 
 
-@kernel
+@inlined
 def _warm(view: np.ndarray, x: int, y: int, reach: int) -> None:
     """Sweep the square about a pixel into the cache. The crop's own reads would wait for each line in turn."""
     left, right = max(x - reach, view[c.VIEW_LEFT]), min(x + reach, view[c.VIEW_RIGHT])
@@ -131,7 +130,7 @@ def _warm(view: np.ndarray, x: int, y: int, reach: int) -> None:
             prefetch(start + offset)
 
 
-@kernel
+@inlined
 def _add_blends(count: int, corners: np.ndarray, shares: np.ndarray, sums: np.ndarray) -> None:
     """The outer two channels share one product, 16 bits apart, until the second blend makes them too wide."""
     pixels, blend, totals = flat(corners), flat(shares), flat(sums)
@@ -150,14 +149,18 @@ def _add_blends(count: int, corners: np.ndarray, shares: np.ndarray, sums: np.nd
 @kernel
 def crop(views: np.ndarray, transforms: np.ndarray, crops: np.ndarray) -> None:
     channels, height, width = crops.shape[1:]
-    area, block_of = height * width, np.arange(width + BLOCK)
-    columns, rows = block_of % max(width, 1), block_of // max(width, 1)
-    positions, words = np.empty((2, BLOCK), np.int64), np.empty((3, BLOCK), np.int64)
-    corners, shares, sums = np.empty((4, BLOCK), i32), np.empty((2, BLOCK), i32), np.empty((3, BLOCK), i32)
-    steps = np.empty((3, BLOCK), i32)
+    area, columns, rows = height * width, np.empty(width + BLOCK, i32), np.empty(width + BLOCK, i32)
+    for at in range(width + BLOCK if area else 0):
+        rows[at] = at // width
+        columns[at] = at - rows[at] * width
+    positions, words = np.empty(2 * BLOCK, np.int64), np.empty(3 * BLOCK, np.int64)
+    corners, shares, sums = np.empty(4 * BLOCK, i32), np.empty(2 * BLOCK, i32), np.empty(3 * BLOCK, i32)
+    steps = np.empty(3 * BLOCK, i32)
+    near, far, totals = flat(steps), flat(positions), flat(sums)
     for face in range(len(crops)):
         view, out = views[face], flat(crops[face])
-        red, green, blue = (sums[2], sums[1], sums[0]) if view[c.VIEW_CHANNEL_STEP] < 0 else (sums[0], sums[1], sums[2])
+        red = 2 * BLOCK if view[c.VIEW_CHANNEL_STEP] < 0 else 0
+        green, blue = BLOCK, 2 * BLOCK - red
         cosine, sine = (
             fixed_point(transforms[face, 0], c.TRANSFORM_BITS),
             fixed_point(transforms[face, 1], c.TRANSFORM_BITS),
@@ -165,9 +168,6 @@ def crop(views: np.ndarray, transforms: np.ndarray, crops: np.ndarray) -> None:
         x0, y0 = fixed_point(transforms[face, 2], c.TRANSFORM_BITS), fixed_point(transforms[face, 3], c.TRANSFORM_BITS)
         step = max(abs(cosine), abs(sine))
         taps = 1 + (step > c.TWO_TAPS_STEP << c.TRANSFORM_BITS) + (step > c.THREE_TAPS_STEP << c.TRANSFORM_BITS)
-        if channels == taps == 1 and sine == 0 and cosine > 0 and area > 0 and can_resize(view):
-            resize(view, cosine, x0, y0, crops[face, 0])
-            continue
         share = i32(4096 // (taps * taps))
         reach = step * max(width, height) >> c.TRANSFORM_BITS + 1
         if reach < WARM_REACH and 0 < view[c.VIEW_PIXEL_STEP] <= 4:
@@ -178,15 +178,16 @@ def crop(views: np.ndarray, transforms: np.ndarray, crops: np.ndarray) -> None:
             across, down = flat(columns[first % width :]), flat(rows[first % width :])
             left, upper = x0 - sine * top, y0 + cosine * top
             inside = _lies_inside(view, left, upper, cosine, sine, width, down[count - 1])
-            sums[:] = 0
+            for at in range(3 * BLOCK):
+                totals[at] = 0
             for at in range(count if inside else 0):
-                steps[0, at], steps[1, at] = (
+                near[at], near[BLOCK + at] = (
                     cosine * across[at] - sine * down[at],
                     sine * across[at] + cosine * down[at],
                 )
             for at in range(0 if inside else count):
-                positions[0, at] = left + cosine * across[at] - sine * down[at]
-                positions[1, at] = upper + sine * across[at] + cosine * down[at]
+                far[at] = left + cosine * across[at] - sine * down[at]
+                far[BLOCK + at] = upper + sine * across[at] + cosine * down[at]
             for tap in range(taps * taps):
                 # Taps sit in the middles of equal parts of the crop's pixel, in 256ths of it.
                 u, v = (2 * (tap % taps) + 1) * 128 // taps - 128, (2 * (tap // taps) + 1) * 128 // taps - 128
@@ -197,7 +198,9 @@ def crop(views: np.ndarray, transforms: np.ndarray, crops: np.ndarray) -> None:
                     _read_corners(view, x, y, count, positions, words, corners, shares)
                 _add_blends(count, corners, shares, sums)
             for at in range(count):
-                out[first + at] = i32((i32(red[at] + 2 * green[at] + blue[at]) >> 10) * share + 32768) >> 16
+                luma = i32(totals[at] + 2 * totals[green + at] + totals[2 * BLOCK + at])
+                out[first + at] = i32((luma >> 10) * share + 32768) >> 16
             for at in range(count if channels == 3 else 0):
-                out[area + first + at] = (i32((i32(blue[at] - green[at]) >> 9) * share) >> 16) + 128
-                out[2 * area + first + at] = (i32((i32(red[at] - green[at]) >> 9) * share) >> 16) + 128
+                bluer, redder = i32(totals[blue + at] - totals[green + at]), i32(totals[red + at] - totals[green + at])
+                out[area + first + at] = (i32((bluer >> 9) * share) >> 16) + 128
+                out[2 * area + first + at] = (i32((redder >> 9) * share) >> 16) + 128

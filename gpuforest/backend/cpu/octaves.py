@@ -3,13 +3,12 @@
 import numpy as np
 
 from gpuforest.backend import constants as c
-from gpuforest.backend.cpu.compiling import flat, kernel
-from gpuforest.backend.cpu.resize import bytes_at
+from gpuforest.backend.cpu.compiling import bytes_at, flat, inlined, kernel
 
 u16 = np.uint16
 
 
-@kernel
+@inlined
 def _add_rows(view: np.ndarray, upper: int, lower: int, sums: np.ndarray) -> None:
     """The sum of two rows as packed RGB, with the last pixel twice."""
     width, pixel_step, channel_step = view[c.VIEW_RIGHT] + 1, view[c.VIEW_PIXEL_STEP], view[c.VIEW_CHANNEL_STEP]

@@ -6,7 +6,7 @@ Working planes are flat, with PATCH_RADIUS zeros after each row and as many rows
 import numpy as np
 
 from gpuforest.backend import constants as c
-from gpuforest.backend.cpu.compiling import flat, kernel
+from gpuforest.backend.cpu.compiling import flat, kernel, words_at
 
 i16, i32, f32 = np.int16, np.int32, np.float32
 BOX = 2 * c.PATCH_RADIUS + 1
@@ -37,14 +37,14 @@ def patches(crops: np.ndarray, patches: np.ndarray) -> None:
     size = crops.shape[3]
     area, stride, half = size * size, size + c.PATCH_RADIUS, size // 2
     first, cells = c.PATCH_RADIUS * stride, (size + BOX - 1) * stride
-    square = np.zeros((size, size), i16)
-    square[size // 4 : size - size // 4, size // 4 : size - size // 4] = 1
-    middle, count = square.reshape(-1), square.sum()
-    inside = np.zeros(cells, i16)
-    inside.reshape(-1, stride)[c.PATCH_RADIUS : -c.PATCH_RADIUS, :size] = 1
+    rim, middle, inside = size // 4, np.zeros(area, i16), np.zeros(cells, i16)
+    count = (size - 2 * rim) ** 2
+    for row in range(size):
+        for column in range(size):
+            middle[row * size + column] = rim <= min(row, column) and max(row, column) < size - rim
+            inside[first + row * stride + column] = 1
     centred, detail, strength = np.zeros(cells, i16), np.zeros(cells, i16), np.zeros(cells, i16)
-    scratch, sums, local, words = np.zeros(cells, i16), np.zeros(cells, i16), np.zeros(cells, i32), np.zeros(area, i32)
-    blocks = patches.reshape(-1).view(np.int64)
+    scratch, sums, local, words = np.zeros(cells, i16), np.zeros(cells, i16), np.empty(cells, i32), np.empty(area, i32)
     for face in range(len(crops)):
         pixels = flat(crops[face])
         luma = blue = red = deviation = i32(0)
@@ -80,7 +80,7 @@ def patches(crops: np.ndarray, patches: np.ndarray) -> None:
         for row in range(size):
             for column in range(size):
                 packed[row * size + column] |= last[first + row * stride + column]
-        pairs, out = flat(words.view(np.int64)), flat(blocks[face * area // 2 :])
+        pairs, out = words_at(words.ctypes.data), words_at(patches.ctypes.data + 4 * face * area)
         for row in range(half):
             for column in range(half):
                 out[row * size + 2 * column] = pairs[row * size + column]

@@ -7,7 +7,7 @@ filter is one long loop that the compiler can vectorise.
 import numpy as np
 
 from gpuforest.backend import constants as c
-from gpuforest.backend.cpu.compiling import flat, kernel
+from gpuforest.backend.cpu.compiling import flat, inlined, kernel
 
 i16, i32 = np.int16, np.int32
 
@@ -22,10 +22,10 @@ def _smooth(source: np.ndarray, stride: int, scratch: np.ndarray, target: np.nda
         out[at] = rows[at - stride] + 2 * rows[at] + rows[at + stride]
 
 
-@kernel
+@inlined
 def _bin_gradients(across: np.ndarray, down: np.ndarray, bins: np.ndarray) -> None:
     """Split each gradient between the nearest axis and the nearest diagonal, and sum each cell's 4 pixels."""
-    cells = across.shape[1]
+    cells = len(across) // 4
     xs, ys, out = flat(across), flat(down), flat(bins)
     for turn in range(4):
         axial, diagonal = 2 * turn * cells, (2 * turn + 1) * cells
@@ -51,31 +51,40 @@ def _store(source: np.ndarray, height: int, width: int, plane: np.ndarray) -> No
             out[to + column] = cells[at + column]
 
 
-@kernel
+@inlined
 def gradient_planes(crops: np.ndarray, floor: int, planes: np.ndarray) -> None:
     height, width = crops.shape[2] // 2, crops.shape[3] // 2
     stride, line = width + 1, crops.shape[3]
     cells = (height + 2) * stride
-    across, down = np.zeros((4, cells), i16), np.zeros((4, cells), i16)
-    bins, scratch, smooth = np.zeros((c.ORIENTATIONS, cells), i16), np.zeros(cells, i16), np.zeros(cells, i16)
-    total, gain, result = np.zeros(cells, i16), np.zeros(cells, np.float32), np.zeros(cells, np.uint8)
-    inside = np.zeros(cells, i16)
-    inside.reshape(height + 2, stride)[1:-1, :-1] = 1
+    across, down, bins = np.zeros(4 * cells, i16), np.zeros(4 * cells, i16), np.empty(c.ORIENTATIONS * cells, i16)
+    scratch, smooth, total, inside = (
+        np.zeros(cells, i16),
+        np.zeros(cells, i16),
+        np.empty(cells, i16),
+        np.zeros(cells, i16),
+    )
+    gain, result = np.empty(cells, np.float32), np.empty(cells, np.uint8)
+    for at in range(stride, cells - stride):
+        inside[at] = 1
+    for row in range(1, height + 1):
+        inside[row * stride + width] = 0
     for face in range(len(crops)):
         luma = flat(crops[face, 0])
         # Cells on the rim keep a gradient of 0, since they lack a neighbour.
         for pixel in range(4):
-            xs, ys = flat(across[pixel]), flat(down[pixel])
+            xs, ys = flat(across), flat(down)
             for row in range(1, height - 1):
-                at, to = (2 * row + pixel // 2) * line + pixel % 2, (row + 1) * stride
+                at, to = (2 * row + pixel // 2) * line + pixel % 2, pixel * cells + (row + 1) * stride
                 for column in range(1, width - 1):
                     xs[to + column] = i16(luma[at + 2 * column + 1]) - i16(luma[at + 2 * column - 1])
                     ys[to + column] = i16(luma[at + 2 * column + line]) - i16(luma[at + 2 * column - line])
         _bin_gradients(across, down, bins)
-        total[:] = 0
-        for orientation in range(c.ORIENTATIONS):
-            for at in range(cells):
-                total[at] += bins[orientation, at]
+        sums, binned = flat(total), flat(bins)
+        for at in range(cells):
+            own = i16(0)
+            for orientation in range(c.ORIENTATIONS):
+                own = i16(own + binned[orientation * cells + at])
+            sums[at] = own
         _smooth(total, stride, scratch, smooth)
         for at in range(cells):
             result[at] = min(i32(np.sqrt(np.float32(8 * smooth[at]))), i32(255))
@@ -86,7 +95,7 @@ def gradient_planes(crops: np.ndarray, floor: int, planes: np.ndarray) -> None:
         for at in range(cells):
             gain[at] = np.float32(65536) / np.float32(i32(smooth[at] + floor))
         for orientation in range(c.ORIENTATIONS):
-            _smooth(bins[orientation], stride, scratch, smooth)
+            _smooth(bins[orientation * cells : (orientation + 1) * cells], stride, scratch, smooth)
             for at in range(cells):
                 result[at] = min(i32(np.sqrt(np.float32(smooth[at]) * gain[at])), i32(255))
             _store(result, height, width, planes[face, orientation])

@@ -12,9 +12,9 @@ from numba.core import types
 from numba.extending import intrinsic
 
 from gpuforest.backend import constants as c
-from gpuforest.backend.cpu.compiling import flat, kernel
-from gpuforest.backend.cpu.crop import crop
+from gpuforest.backend.cpu.compiling import flat, inlined, kernel
 from gpuforest.backend.cpu.planes import gradient_planes
+from gpuforest.backend.cpu.resize import resize
 
 LANES = 32
 TREE_LEAVES = 1 << c.SCAN_DEPTH
@@ -57,7 +57,7 @@ def _add_tree(context: Any, pixels: Any, site: Any, nodes: Any, values: Any, tre
     return types.boolean(pixels, types.int64, nodes, values, types.int64, least, scores), generate
 
 
-@kernel
+@inlined
 def _node_terms(splits: np.ndarray, terms: np.ndarray) -> None:
     """Each of a node's two offsets, and its threshold, as `terms` of so many planes, so many rows and a rest."""
     given, planes, rows, rests = flat(splits), flat(terms[0]), flat(terms[1]), flat(terms[2])
@@ -68,7 +68,7 @@ def _node_terms(splits: np.ndarray, terms: np.ndarray) -> None:
         planes[to + 2], rows[to + 2], rests[to + 2] = 0, 0, given[at + c.SPLIT_THRESHOLD]
 
 
-@kernel
+@inlined
 def _place_nodes(terms: np.ndarray, height: int, width: int, nodes: np.ndarray) -> None:
     """The nodes for planes of this size, in one loop that the compiler vectorises."""
     planes, rows, rests, out = flat(terms[0]), flat(terms[1]), flat(terms[2]), flat(nodes)
@@ -76,14 +76,15 @@ def _place_nodes(terms: np.ndarray, height: int, width: int, nodes: np.ndarray) 
         out[at] = planes[at] * (height * width) + rows[at] * width + rests[at]
 
 
-@kernel
+@inlined
 def _score(
     planes: np.ndarray, nodes: np.ndarray, values: np.ndarray, rejection_thresholds: np.ndarray, scores: np.ndarray
 ) -> None:
     """Sites are taken as flat. A run may pass the last window, since a spare plane and LANES scores follow it."""
     height, width = planes.shape[2:]
     pixels, out, least = flat(planes), flat(scores), flat(rejection_thresholds)
-    scores[:] = c.SCAN_REJECTED
+    for site in range(len(scores)):
+        out[site] = c.SCAN_REJECTED
     for row in range(c.SCAN_REACH, height - c.SCAN_REACH):
         for site in range(row * width + c.SCAN_REACH, (row + 1) * width - c.SCAN_REACH):
             out[site] = 0
@@ -98,7 +99,7 @@ def _score(
         site += LANES
 
 
-@kernel
+@inlined
 def _add_peaks(scores: np.ndarray, width: int, tile: int, cascade: int, peaks: np.ndarray, count: int) -> int:
     score = flat(scores)
     for site in range(len(scores)):
@@ -136,9 +137,11 @@ def scan(
     for tile in range(len(shapes)):
         height, width = shapes[tile, 0], shapes[tile, 1]
         luma = np.empty((1, 1, 2 * height, 2 * width), np.uint8)
-        crop(views[tile : tile + 1], transforms[tile : tile + 1], luma)
+        resize(views[tile], transforms[tile], luma[0, 0])
         planes = np.empty((1, c.SCAN_PLANES + 1, height, width), np.uint8)
-        planes[0, c.GRADIENT_PLANES :] = 0
+        spare = flat(planes)
+        for at in range(c.GRADIENT_PLANES * height * width, planes.size):
+            spare[at] = 0
         gradient_planes(luma, c.SCAN_FLOOR, planes)
         scores = np.empty(height * width + LANES, np.int16)
         for cascade in range(len(splits)):
