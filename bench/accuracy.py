@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import gpuforest
-from bench.common import ROOT, add_peers_argument, data_parser, peers_python, print_table
+from bench.common import PEERS, add_peers_argument, data_parser, peers_python, print_table
 from bench.training import dlib_xml
 from gpuforest.core.geometry import box_similarities, similarity_boxes
 from gpuforest.evaluation import evaluate
@@ -42,7 +42,7 @@ def dlib_figures(dataset: Dataset, peers: Path, scratch: Path) -> dict[str, floa
     )
     samples = [replace(sample, box=box) for sample, box in zip(cycle(dataset.samples), tried)]
     faces, output = dlib_xml(samples, scratch / "faces.xml"), scratch / "points.npy"
-    subprocess.run([peers, ROOT / "bench/peers.py", "predict", faces, output], check=True)
+    subprocess.run([peers, PEERS, "predict", faces, output], check=True)
     units, attempts = dataset.scheme.unit_lengths(truth, boxes), np.load(output).reshape(-1, *truth.shape)
     errors = min((face_errors(point_errors(points, truth, units)) for points in attempts), key=np.mean)
     return {"nme": float(errors.mean()), "failures": failure_rate(errors)}

@@ -18,11 +18,12 @@ from gpuforest.io.images import read_image, write_image
 
 ROOT = Path(__file__).resolve().parents[1]
 GPUFOREST = (sys.executable, "-m", "gpuforest")
+PEERS = ROOT / "bench/peers.py"
 
 
 def data_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path, help="the data folder that docs/models.md describes")
+    parser.add_argument("data", type=Path, help="the data folder that docs/training/bundled.md describes")
     parser.add_argument("--device", default="auto")
     return parser
 
@@ -90,11 +91,17 @@ print(time.perf_counter() - started, used.ru_utime + used.ru_stime, used.ru_maxr
 """
 
 
+def held_to(cores: int) -> list[str]:
+    return ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))]
+
+
+def output_of(*command: object) -> str:
+    return subprocess.check_output([*map(str, command)], text=True)
+
+
 def cost_of(*command: object) -> Cost:
     """Of one command, from the start of its process to the end."""
-    seconds, cpu, peak = map(
-        float, subprocess.check_output([sys.executable, "-c", _MEASURE, *map(str, command)]).split()
-    )
+    seconds, cpu, peak = map(float, output_of(sys.executable, "-c", _MEASURE, *command).split())
     return Cost(seconds, cpu, peak / (2**20 if sys.platform == "darwin" else 2**10))
 
 

@@ -2,6 +2,8 @@
 
 python bench/peers.py serve NAME FACES.npz    time one pass over the faces for each line of input
 python bench/peers.py folder PHOTOS CORES     dlib's detector and predictor over a folder
+python bench/peers.py decode PHOTOS CORES     decode a folder as gpuforest does, and no more
+python bench/peers.py video CLIP              MediaPipe's seconds on a clip, without its start and the decoding
 python bench/peers.py train TRAIN.xml TEST.xml OUT.npy [dlib's options as NAME=VALUE]
 python bench/peers.py predict TEST.xml OUT.npy
 """
@@ -9,6 +11,7 @@ python bench/peers.py predict TEST.xml OUT.npy
 import json
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from multiprocessing import Pool
 from pathlib import Path
 from xml.etree import ElementTree
@@ -71,6 +74,25 @@ def folder(photos, cores):
             print(*lines, sep="\n")
 
 
+def decode(photos, cores):
+    from gpuforest.io.images import read_image
+
+    with ThreadPoolExecutor(int(cores)) as pool:
+        print(sum(pool.map(lambda path: len(read_image(path)), Path(photos).glob("*.jpg"))))
+
+
+def video(path):
+    from mediapipe import solutions
+
+    mesh, clip, seconds = solutions.face_mesh.FaceMesh(max_num_faces=1), cv2.VideoCapture(path), 0.0
+    while (frame := clip.read()[1]) is not None:
+        frame = cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
+        started = time.perf_counter()
+        mesh.process(frame)
+        seconds += time.perf_counter() - started
+    print(seconds)
+
+
 def train(training, test, output, *changes):
     import dlib
 
@@ -93,4 +115,4 @@ def predict(test, output, model=DLIB_MODEL):
 
 
 if __name__ == "__main__":
-    {"serve": serve, "folder": folder, "train": train, "predict": predict}[sys.argv[1]](*sys.argv[2:])
+    {job.__name__: job for job in (serve, folder, decode, video, train, predict)}[sys.argv[1]](*sys.argv[2:])

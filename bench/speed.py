@@ -7,7 +7,6 @@ median turn counts.
 """
 
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,19 +17,16 @@ from statistics import median
 import numpy as np
 
 from bench.common import (
-    GPUFOREST,
-    ROOT,
+    PEERS,
     add_peers_argument,
-    cost_of,
     data_parser,
     framed_face,
-    make_photos,
+    held_to,
     peers_python,
     print_table,
 )
 from gpuforest.io.datasets import read_dataset
 
-PEERS = ROOT / "bench/peers.py"
 TURNS = 7
 MODELS = {"points": "dlib", "fast": "dlib", "accurate": "mediapipe"}
 PHOTO_SPAN = 256 / 120  # In face widths.
@@ -38,10 +34,6 @@ FACE_SIZES = {
     "Faces of 40 to 600 px": np.random.default_rng(0).permutation(np.geomspace(40, 600, 512).round().astype(int)),
     "Faces of 120 px": [120] * 512,
 }
-
-
-def held_to(cores: int) -> list[str]:
-    return ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))]
 
 
 def rates(contenders: list[tuple[str, int]], peers: Path, faces: Path) -> dict[tuple[str, int], float]:
@@ -97,34 +89,15 @@ def api_rows(data: Path, peers: Path, scratch: Path, sizes: Sequence[int], cores
         yield row(f"`{model}`, two cores", (f"{model} batched", 2), "itself on one core", (f"{model} batched", 1))
 
 
-def cli_rows(data: Path, peers: Path, scratch: Path, count: int):
-    make_photos(scratch / "photos", read_dataset(data / "300w/common.json").samples, count, 640, 480)
-
-    def ours(inputs: Path) -> float:
-        cost = cost_of(*held_to(2), *GPUFOREST, "predict", inputs, "-o", scratch / "out", "--device", "cpu")
-        shutil.rmtree(scratch / "out")
-        return cost.seconds
-
-    one = scratch / "photos/000000.jpg"
-    yield "from a cold process to the first result", median(ours(one) for _ in range(5)), "", ""
-    yield "`gpuforest --help`", median(cost_of(*GPUFOREST, "--help").seconds for _ in range(5)), "", ""
-    we, they = ours(scratch / "photos"), cost_of(*held_to(2), peers, PEERS, "folder", scratch / "photos", 2).seconds
-    yield f"`gpuforest predict` on {count:,} JPEGs of 640x480, two cores", we, they, f"{they / we:.2f}x"
-
-
 def main() -> None:
     parser = data_parser(__doc__)
     add_peers_argument(parser)
-    parser.add_argument("--photos", type=int, default=2000, help="for the command line's row; 0 leaves it out")
     arguments = parser.parse_args()
     peers = peers_python(arguments.peers)
     with tempfile.TemporaryDirectory() as scratch:
         for title, sizes in FACE_SIZES.items():
             header = (title, "Faces a second", "Peer", "Its faces a second", "Ratio")
             print_table(header, api_rows(arguments.data, peers, Path(scratch), sizes, len(os.sched_getaffinity(0))))
-        if arguments.photos:
-            header = ("Command", "Seconds", "dlib's HOG and predictor", "Ratio")
-            print_table(header, cli_rows(arguments.data, peers, Path(scratch), arguments.photos))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 import gpuforest
-from bench.common import GPUFOREST, ROOT, add_peers_argument, cost_of, data_parser, peers_python, print_table
+from bench.common import GPUFOREST, PEERS, add_peers_argument, cost_of, data_parser, peers_python, print_table
 from gpuforest.core.schemes import Scheme
 from gpuforest.evaluation.metrics import face_errors, point_errors
 from gpuforest.io.datasets import Sample, read_dataset
@@ -82,7 +82,7 @@ def contest(arguments, scratch: Path, training: Path, tests: list[str], preset: 
         files = dlib_xml(dataset.samples + flipped, scratch / "train.xml"), dlib_xml(samples, scratch / "test.xml")
         spent = costs(
             peers_python(arguments.peers),
-            ROOT / "bench/peers.py",
+            PEERS,
             "train",
             *files,
             scratch / "points.npy",
