@@ -13,7 +13,7 @@ from gpuforest.cli.portraits import portraits
 from gpuforest.io.images import write_image
 from tests.small_models import SMALL
 
-TUTORIAL = Path(__file__).parents[1] / "docs/tutorial.md"
+TUTORIAL = Path(__file__).parents[1] / "docs/training/tutorial.md"
 
 
 def write_labelled_photos(folder, count, seed):

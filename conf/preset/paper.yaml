@@ -1,5 +1,5 @@
 # @package _global_
-# The structured forest of Jia, Yang and others, on the face box. docs/forest-paper.md lists the departures.
+# The structured forest of Jia, Yang and others, on the face box. docs/papers/forest.md lists the departures.
 name: paper
 stages: [forest, visibility]
 data:
