@@ -23,7 +23,7 @@ FULL_BEARDS = frozenset(
     5451 6442 6560 6619 6645 6910 7000 7166 8074 8206 8698 8801 8910 9811 9845 10101 10223 10403 10998 11830
     """.split()  # noqa: SIM905
 )
-COARSE_WEIGHT = 0.8
+COARSE_WEIGHT, PROFILE_WEIGHT = 0.8, 0.5
 BEARD_EMPHASIS = 10
 USUAL_DEVIATION = 0.05  # Of a point from the mean shape, in face units.
 
@@ -87,10 +87,14 @@ def as_believed(corpus: Corpus) -> Corpus:
 
 
 def with_coarse_masks(corpus: Corpus) -> Corpus:
-    """People's coarse masks weigh more. The forest's mask is too small for their edges to do it much harm."""
+    """Coarse masks weigh more: people's, and a teacher's of profiles, without which a cheek passes for a hand.
+
+    The forest's mask is too small for their edges to do it much harm.
+    """
 
     def amended(face: TrainingSample) -> TrainingSample:
-        return face if face.guessed_mask else replace(face, mask_weight=max(face.mask_weight, COARSE_WEIGHT))
+        least = (PROFILE_WEIGHT if SOURCES[face.source].in_box else 0) if face.guessed_mask else COARSE_WEIGHT
+        return replace(face, mask_weight=max(face.mask_weight, least))
 
     return _amend(corpus, amended)
 

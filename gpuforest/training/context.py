@@ -7,10 +7,10 @@ from gpuforest.nets.layers import to_blocks
 from gpuforest.stages.context import BLOCK, ContextFeatures, ContextSettings, context_network, forest_logits
 from gpuforest.training.descent import descend
 from gpuforest.training.job import Arrays, Job
-from gpuforest.training.starts import CHUNK, crop_layers, in_chunks, perturbed_start
+from gpuforest.training.starts import crop_layers, in_chunks, start_as_in_use
 
 BATCH = 32
-PLAIN_EVERY = 5  # Chunks. Augmentation leaves hardly a face as clean as most photos are.
+PLAIN_EVERY = 5
 UNMASKED_SHARE = 0.2  # These bring more angles and people. Their outlines weigh little, and their occluders fully.
 
 
@@ -24,8 +24,7 @@ def train_context(job: Job, settings: ContextSettings) -> Arrays:
     tables: list[Array] = []
 
     def gather(span: slice) -> None:
-        plain = (span.start // CHUNK + 1) % PLAIN_EVERY == 0
-        examples, batch = perturbed_start(job, faces[span], job.random("context", span.start), plain)
+        examples, batch = start_as_in_use(job, faces, "context", span, PLAIN_EVERY)
         assert batch.mask is not None
         label_weights = np.maximum(examples.mask_weights, 32) if outlines_only else examples.mask_weights
         parts = [

@@ -19,6 +19,8 @@ from gpuforest.training.job import Job, similarities_of, spans
 
 Result = TypeVar("Result")
 GOOD_FIT = 0.06  # Mean point error in face units: about 10% of the eye distance.
+GOOD_START = (0.05, 0.08, 8)  # Deviations of shift, scale and roll.
+OWN_BOX_SHARE = 0.4  # A data set's box is far off a profile's middle, as a detector's is.
 CHUNK = 64
 CHUNKS_AT_ONCE = 16
 
@@ -69,9 +71,23 @@ def perturbed_start(
     """Augment the faces, and run the stages so far on them: from fairly good boxes or, with no stage, their own."""
     examples, augment = show(job, faces, canvas(job.face_size), random, plain), job.augmenter.settings
     if job.stages:
-        starts = compose(examples.similarities, jitter(random, len(faces), 0.05, 0.08, 8))
+        starts = compose(examples.similarities, jitter(random, len(faces), *GOOD_START))
     else:
         starts = compose(examples.boxes, jitter(random, len(faces), augment.box_shift, augment.box_scale, augment.roll))
+    return examples, run_stages(job, examples.images, starts)
+
+
+def start_as_in_use(
+    job: Job, faces: Sequence[TrainingSample], name: str, span: slice, plain_every: int
+) -> tuple[Examples, FaceBatch]:
+    """A chunk of the faces, for the last stages, which must also judge clean photos and those that fit badly.
+
+    Augmentation leaves hardly a face as clean as most photos are, so one chunk in `plain_every` goes without.
+    """
+    random, plain = job.random(name, span.start), (span.start // CHUNK + 1) % plain_every == 0
+    examples = show(job, faces[span], canvas(job.face_size), random, plain)
+    own = random.random((len(examples), 1)) < OWN_BOX_SHARE
+    starts = compose(np.where(own, examples.boxes, examples.similarities), jitter(random, len(own), *GOOD_START))
     return examples, run_stages(job, examples.images, starts)
 
 

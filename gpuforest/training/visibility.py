@@ -18,9 +18,10 @@ from gpuforest.training.augmentation import Examples
 from gpuforest.training.corpus import Corpus, TrainingSample, draw, label_probabilities
 from gpuforest.training.descent import descend
 from gpuforest.training.job import Arrays, Job
-from gpuforest.training.starts import fit_targets, in_chunks, non_faces, perturbed_start, run_stages
+from gpuforest.training.starts import fit_targets, in_chunks, non_faces, run_stages, start_as_in_use
 
 BATCH = 64
+PLAIN_EVERY = 3
 CALIBRATION_COPIES = 4
 
 
@@ -48,11 +49,11 @@ class VisibilityLabels:
         return labels
 
 
-def _observe(job: Job, faces: list[TrainingSample], name: str, plain: bool = False) -> Observed:
+def _observe(job: Job, faces: list[TrainingSample], name: str) -> Observed:
     features_of, labels_of = VisibilityFeatures(job.backend, job.corpus.mean_shape), VisibilityLabels(job.corpus)
 
     def observe(span: slice) -> tuple[np.ndarray, ...]:
-        examples, batch = perturbed_start(job, faces[span], job.random(name, span.start), plain)
+        examples, batch = start_as_in_use(job, faces, name, span, PLAIN_EVERY)
         points = to_host(batch.points)
         fits = fit_targets(points, examples.points, examples.label_weights, examples.similarities)
         earlier = earlier_fit(batch, job.backend.xp)
@@ -95,6 +96,9 @@ def _train_visibility(job: Job, settings: VisibilitySettings, seen: Observed) ->
     # The earlier stages are surer of the faces that they were trained on, so calibration needs others.
     faces = job.checking_faces()
     probabilities = label_probabilities(faces, flags=True)
+    # People call a point hidden sooner than a mask does, so the faces that they gave points make up a second half.
+    if (by_people := probabilities * [face.label_weights.max() == 1 for face in faces]).any():
+        probabilities = (probabilities + by_people / by_people.sum()) / 2
     held = _observe(
         job,
         draw(faces, CALIBRATION_COPIES * len(faces), probabilities, job.random("calibration")),
