@@ -19,7 +19,7 @@ from gpuforest.evaluation import evaluate
 from gpuforest.evaluation.metrics import face_errors, failure_rate, point_errors
 from gpuforest.io.datasets import Dataset, read_dataset
 
-MODELS = ("points", "fast", "accurate")
+MODELS = ("points", "fast", "accurate", "open")
 # dlib depends on its own detector's kind of box, so each set gives it the best of these scales and drops.
 DLIB_BOXES = list(product((0.95, 1.05, 1.15), (-0.12, -0.06, 0.0)))
 FIGURES = {

@@ -68,7 +68,7 @@ def figures(model: gpuforest.Model, data: Path):
 
 def main() -> None:
     parser = data_parser(__doc__)
-    parser.add_argument("--model", nargs="+", default=["fast", "accurate"])
+    parser.add_argument("--model", nargs="+", default=["fast", "accurate", "open"])
     arguments = parser.parse_args()
     columns = [dict(figures(gpuforest.load(name, arguments.device), arguments.data)) for name in arguments.model]
     rows = ((name, *(f"{column[name]:.1f}" for column in columns)) for name in columns[0])

@@ -23,10 +23,10 @@ def pose_rows(data: Path, device: str) -> Iterator[list[object]]:
     files = {image["id"]: data / "pose" / image["file_name"] for image in coco["images"]}
     boxes, truth = (np.array([face[key] for face in coco["annotations"]]) for key in ("bbox", "head_pose"))
     boxes[:, 2:] += boxes[:, :2]
-    for name in ("accurate", "points"):
+    for name in ("accurate", "points", "open"):
         photos = [files[face["image_id"]] for face in coco["annotations"]]
         faces = gpuforest.load(name, device).predict(photos, boxes[:, None])
-        for network in NETWORKS:
+        for network in NETWORKS if name != "open" else [faces.pose_network]:
             errors = np.abs((replace(faces, pose_network=network).head_pose - truth + 180) % 360 - 180)
             frontal = errors[np.abs(truth[:, 0]) < PROFILE]
             yield [f"`{name}`, `{network}`", errors.mean(), *errors.mean(axis=0), frontal.mean()]
@@ -36,7 +36,7 @@ def cover_rows(data: Path, device: str) -> Iterator[list[object]]:
     samples = read_dataset(data / "cofw/test68.json").samples
     hidden = np.array([sample.hidden for sample in samples])
     bare, covered = ~hidden.any(axis=1), hidden.mean(axis=1) > 0.25
-    for name in ("accurate", "fast"):
+    for name in ("accurate", "fast", "open"):
         faces = gpuforest.load(name, device).predict([s.image for s in samples], [s.box[None] for s in samples])
         touched, shares = hidden[:, list(faces.scheme.regions["mouth"])].any(axis=1), faces.covered
         called = [measure["mouth"] < 0.5 for measure in (faces.least_visibility, faces.regions)]

@@ -50,7 +50,7 @@ def rows(data: Path, names: list[str], device: str):
 
 def main() -> None:
     parser = data_parser(__doc__)
-    parser.add_argument("--model", nargs="+", default=["points", "fast", "accurate"])
+    parser.add_argument("--model", nargs="+", default=["points", "fast", "accurate", "open"])
     arguments = parser.parse_args()
     header = ("Model", "Poor fits", "AUC: good or poor fit", "AUC: face or not", "Visibility's calibration error")
     print_table(header, rows(arguments.data, arguments.model, arguments.device))

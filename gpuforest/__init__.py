@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from gpuforest.model import Model, load
     from gpuforest.training.run import train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Faces", "GpuforestError", "Model", "Scheme", "load", "train"]
 
 # Imported on first use, so that `gpuforest --help` does not wait for NumPy and Numba.

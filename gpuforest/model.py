@@ -23,13 +23,14 @@ from gpuforest.core.geometry import (
 )
 from gpuforest.core.selection import Selection
 from gpuforest.core.terms import RESEARCH_ONLY, terms_of
-from gpuforest.detect import Candidates, bundled_detector
+from gpuforest.detect import Candidates, Detector, bundled_detector, checked_detector
 from gpuforest.faces import Faces
 from gpuforest.faces.pose import pose_network_for
 from gpuforest.io import inputs
 from gpuforest.io.inputs import DEFAULT_MIN_SIZE, Images, checked_boxes
+from gpuforest.io.model_files import read_model_file
 from gpuforest.stages import FaceBatch, Stage, order_fault
-from gpuforest.stages.files import BUNDLED, PRETRAINED, blaming, read_stages, write_stages
+from gpuforest.stages.files import BUNDLED, OPEN, OPEN_DETECTOR, PRETRAINED, blaming, read_stages, write_stages
 from gpuforest.streaming.stream import stream
 from gpuforest.video.tracking import Tracker
 
@@ -40,8 +41,9 @@ SAME_BOX = (1.0, 0.0, 0.0)
 class Model:
     """Get one from `load` or `train`. It may be shared between threads.
 
-    detection_box: the scale, and the x and y shift in box sizes, from the bundled detector's boxes to boxes
-    like those that the model was trained on. training: the settings and data that made it.
+    detection_box: the scale, and the x and y shift in box sizes, from its detector's boxes to boxes like those
+    that the model was trained on. training: the settings and data that made it. own_detector: the arrays of a
+    detector that it carries, in place of the default one.
     """
 
     def __init__(
@@ -49,8 +51,9 @@ class Model:
         stages: Sequence[Stage],
         detection_box: Sequence[float] = SAME_BOX,
         training: Mapping[str, Any] | None = None,
+        own_detector: Mapping[str, np.ndarray] | None = None,
     ) -> None:
-        self.stages, self.training = list(stages), dict(training or {})
+        self.stages, self.training, self.own_detector = list(stages), dict(training or {}), dict(own_detector or {})
         self.scheme, self.backend, self.mean_shape = stages[0].scheme, stages[0].backend, stages[0].mean_shape
         scale, x, y = self.detection_box = tuple(map(float, detection_box))
         self._from_detection = np.array([[scale, complex(x, y)], [0, 1]], np.complex128)
@@ -72,12 +75,19 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy is built afresh, on the device of the same name."""
-        return Model, (self.stages, self.detection_box, self.training)
+        return Model, (self.stages, self.detection_box, self.training, self.own_detector)
 
     @property
     def terms(self) -> str:
         """Whether its weights, or the detector that it uses, exclude commercial use. This is no legal advice."""
-        return terms_of(self.training)
+        return terms_of(self.training, bool(self.own_detector))
+
+    @cached_property
+    def face_detector(self) -> Detector:
+        """The one that `predict` uses when it is given no boxes."""
+        return (
+            checked_detector(self.own_detector, self.backend) if self.own_detector else bundled_detector(self.backend)
+        )
 
     @cached_property
     def fingerprint(self) -> str:
@@ -87,10 +97,12 @@ class Model:
             digest.update(repr(stage.settings).encode())
             for name in sorted(stage.arrays):
                 digest.update(name.encode() + stage.arrays[name].tobytes())
+        for name in sorted(self.own_detector):
+            digest.update(name.encode() + self.own_detector[name].tobytes())
         return digest.hexdigest()
 
     def save(self, path: str | PathLike[str]) -> None:
-        write_stages(Path(path), self.stages, self.detection_box, self.training)
+        write_stages(Path(path), self.stages, self.detection_box, self.training, self.own_detector)
 
     def predict(
         self,
@@ -119,7 +131,7 @@ class Model:
 
         def fit(group: Images, names: Callable[[int], str], given: Any) -> Faces:
             if given is None and detector is None:
-                return self._fit_found(group, bundled_detector(self.backend)(group, min_size, rolls), selection)
+                return self._fit_found(group, self.face_detector(group, min_size, rolls), selection)
             if detector is not None:
                 given = [detector(to_host(group[index])) for index in range(len(group))]
             image_index, rows = inputs.face_rows(group, given, (4,), checked_boxes, names)
@@ -161,7 +173,7 @@ class Model:
             images, *map(images.hold, (found.image_index, similarities, similarity_boxes(found.similarities)))
         )
         scores = to_host(faces.scores)
-        real = bundled_detector(self.backend).confirmed(found, scores)
+        real = self.face_detector.confirmed(found, scores)
         rows = real[selection.rows(found.image_index[real], scores[real])]
         return faces if np.array_equal(rows, np.arange(len(faces))) else faces[images.hold(rows)]
 
@@ -244,20 +256,23 @@ def _handed_over(faces: Faces, backend: Backend) -> Faces:
 
 
 def load(model: str | PathLike[str] = DEFAULT_MODEL, device: str = "auto") -> Model:
-    """A bundled model ("accurate", "fast" or "points") or a model file, on "auto", "cpu", "cuda" or "cuda:N"."""
+    """A bundled model ("accurate", "fast", "points", "open") or a model file, on "auto", "cpu", "cuda" or "cuda:N"."""
     backend = get_backend(device)
     if isinstance(model, str) and model in BUNDLED:
         parts = [read_stages(PRETRAINED / f"{part}.npz", backend) for part in BUNDLED[model]]
-        training = parts[-1][1]["training"] | {RESEARCH_ONLY: True}
-        return Model([stage for stages, _ in parts for stage in stages], SAME_BOX, training)
+        training = parts[-1].header["training"] | {RESEARCH_ONLY: model != OPEN}
+        detector = read_model_file(PRETRAINED / f"{OPEN_DETECTOR}.npz")[1] if model == OPEN else None
+        return Model([stage for part in parts for stage in part.stages], SAME_BOX, training, detector)
     path = Path(model)
     if not path.exists():
         raise ModelFileError(f"there is no model file {path}; the bundled models are {', '.join(BUNDLED)}")
-    stages, header = read_stages(path, backend)
+    stages, header, detector = read_stages(path, backend)
     with blaming(path):
         if fault := order_fault([(stage.kind, stage.settings) for stage in stages]):
             raise ModelFileError(f"its stages: {fault}")
-        loaded = Model(stages, header["detection_box"], header["training"])
+        loaded = Model(stages, header["detection_box"], header["training"], detector)
         # The stages have checked all that a kernel indexes with. This finds layers that do not fit together.
         loaded.predict(np.zeros((8, 8, 3), np.uint8), boxes=[[0, 0, 8, 8]])
+        if detector:
+            loaded.predict(np.zeros((8, 8, 3), np.uint8))
     return loaded

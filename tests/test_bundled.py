@@ -25,7 +25,7 @@ def test_the_models_fit_their_budgets():
     assert megabytes["detector"] <= 2
 
 
-@pytest.mark.parametrize("name", ["fast", "accurate"])
+@pytest.mark.parametrize("name", ["fast", "accurate", "open"])
 def test_a_covered_part_is_hidden_and_masked_out_and_its_points_stay(name):
     faces = gpuforest.load(name, "cpu").predict(PHOTOS)
     assert faces.image_index.tolist() == [0, 1, 2]
@@ -58,7 +58,9 @@ def test_the_wheel_holds_the_settings_the_kernels_and_the_models(tmp_path):
     assert {f"gpuforest/{path.relative_to(ROOT)}" for path in (ROOT / "conf").rglob("*.yaml")} <= names
 
 
-@pytest.mark.parametrize(("name", "error", "recall", "iou"), [("fast", 4.67, 63, 84.8), ("accurate", 4.06, 82.5, 88.1)])
+@pytest.mark.parametrize(
+    ("name", "error", "recall", "iou"), [("fast", 4.37, 76, 86), ("accurate", 4.03, 83, 88.8), ("open", 5.8, 62, 81)]
+)
 def test_accuracy_on_cofw(shared_data, name, error, recall, iou):
     model = gpuforest.load(name)
     figures = evaluate(model, read_dataset(shared_data / "cofw/test68.json")).figures

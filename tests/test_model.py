@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gpuforest
+from gpuforest.backend.constants import VOTE_WEIGHT
 from gpuforest.core.errors import GpuforestError, InputError
 from tests.drawn_faces import drawn_batch
 
@@ -154,7 +155,11 @@ def test_a_model_without_a_mask_stage_says_so(small_model):
 
 
 def test_an_image_without_votes_gives_points_in_the_box_and_a_low_score(small_model):
-    faces = gpuforest.load(small_model("paper"), "cpu").predict(np.zeros((90, 90), np.uint8), [10, 10, 80, 80])
+    forest, visibility = gpuforest.load(small_model("paper"), "cpu").stages
+    votes = forest.arrays["votes"].copy()
+    votes[..., VOTE_WEIGHT] = 0
+    forest = type(forest)(forest.settings, forest.arrays | {"votes": votes}, forest.scheme, forest.backend)
+    faces = gpuforest.Model([forest, visibility]).predict(np.zeros((90, 90), np.uint8), [10, 10, 80, 80])
     assert ((faces.points > 0) & (faces.points < 90)).all()
     assert faces.scores[0] < 0.2
 

@@ -26,7 +26,7 @@ def add_input_arguments(parser: argparse.ArgumentParser, size_option: str, size_
         metavar="DIR",
         help="a later run does only what is missing, failed or changed here",
     )
-    add("--model", metavar="M", help="accurate, fast, points or a model file (default: accurate)")
+    add("--model", metavar="M", help="accurate, fast, points, open or a model file (default: accurate)")
     add_device_argument(parser)
 
     faces = parser.add_argument_group("where the faces are (default: detect them)")

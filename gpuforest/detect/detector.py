@@ -24,10 +24,11 @@ MIN_SIZES = (8, 100_000)
 ROLLS = ("auto", "all", "upright")
 SIZE_TOLERANCE = 0.75  # Of `min_size`: a face of just that size may be measured as smaller.
 # In log-odds of a face, which the stored weights calibrate.
-KEPT = -math.log(2)  # A missed face costs as much as two false alarms.
+KEPT = -math.log(3)  # A missed face costs as much as three false alarms.
 HOPELESS = -3.8  # It is not worth the next network. A lower limit found no more held-out faces.
 SURE = 3.0  # An upright face this sure ends the search.
 CERTAIN = 6.0  # It needs no review.
+CLOSE_CALL, CLOSE_MARGIN = -1.75, 1.75  # Within this range, a second review may change the verdict.
 SAME_GUESS = Clash(0.2, ratio=1.35)  # Another look would see the same.
 SAME_FACE = Clash(0.4)  # Cheek to cheek is about 0.7.
 ANY_ROLL = SAME_FACE._replace(by_roll=False)
@@ -105,12 +106,21 @@ class Detector:
             reviewed = self.review(pyramid, found[unsure], mirrored=True)
             found.similarities[unsure], features[unsure, NETWORKS - 1] = reviewed.similarities, reviewed.scores
             found = weighed(found, features, areas, self._weights)
+        if len(close := (np.abs(found.scores - CLOSE_CALL) < CLOSE_MARGIN).nonzero()[0]):
+            features[close, NETWORKS - 1] += self.review(pyramid, found[close]).scores
+            features[close, NETWORKS - 1] /= 2
+            found = weighed(found, features, areas, self._weights)
         return found, features
 
 
 def read_detector(path: Path, backend: Backend) -> Detector:
-    with blaming(path), backend.active():
-        detector = Detector(backend, read_model_file(path)[1])
+    with blaming(path):
+        return checked_detector(read_model_file(path)[1], backend)
+
+
+def checked_detector(arrays: Mapping[str, np.ndarray], backend: Backend) -> Detector:
+    with backend.active():
+        detector = Detector(backend, arrays)
         # The cascade has checked all that a kernel indexes with. This finds layers that do not fit together.
         dot = Pyramid.of(backend, [np.zeros((1, 1, 3), np.uint8)])
         for verifier in (detector.screen, detector.confirm, detector.review):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,16 +21,32 @@ BUNDLED = {
     "points": ("align",),
     "fast": ("align", "forest", "fast"),
     "accurate": ("accurate",),
+    "open": ("open",),
 }
+# The one model that owes nothing to research-only data, and so has a detector of its own.
+OPEN, OPEN_DETECTOR = "open", "open_detector"
+DETECTOR_PREFIX = "detector/"
 
 
-def read_stages(path: Path, backend: Backend) -> tuple[list[Stage], dict[str, Any]]:
-    """The stages, and the header in the present format."""
+class Contents(NamedTuple):
+    """header: in the present format. detector: the arrays of the model's own, or none."""
+
+    stages: list[Stage]
+    header: dict[str, Any]
+    detector: dict[str, np.ndarray]
+
+
+def read_stages(path: Path, backend: Backend) -> Contents:
     with blaming(path):
         header, arrays = read_model_file(path)
         header = from_format_1(header) if header["version"] == 1 else header
         scheme = Scheme.from_json(header["scheme"])
-        return [_stage(entry, arrays, scheme, backend) for entry in header["stages"]], header
+        stages = [_stage(entry, arrays, scheme, backend) for entry in header["stages"]]
+        return Contents(stages, header, _under(DETECTOR_PREFIX, arrays))
+
+
+def _under(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
 def _stage(entry: Mapping[str, Any], arrays: Mapping[str, np.ndarray], scheme: Scheme, backend: Backend) -> Stage:
@@ -39,8 +55,7 @@ def _stage(entry: Mapping[str, Any], arrays: Mapping[str, np.ndarray], scheme: S
         raise ModelFileError(f"it has a stage {kind!r}, and may need a later release")
     if unknown := sorted(set(settings) - _inference_names(kind)):
         raise ModelFileError(f"it has a setting {kind}.{unknown[0]}, and may need a later release")
-    own = {name.removeprefix(f"{kind}/"): array for name, array in arrays.items() if name.startswith(f"{kind}/")}
-    return STAGES[kind](STAGES[kind].inference_type(**settings), own, scheme, backend)
+    return STAGES[kind](STAGES[kind].inference_type(**settings), _under(f"{kind}/", arrays), scheme, backend)
 
 
 def _inference_names(kind: str) -> set[str]:
@@ -58,7 +73,11 @@ def from_format_1(header: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def write_stages(
-    path: Path, stages: Sequence[Stage], detection_box: Sequence[float], training: Mapping[str, Any]
+    path: Path,
+    stages: Sequence[Stage],
+    detection_box: Sequence[float],
+    training: Mapping[str, Any],
+    detector: Mapping[str, np.ndarray] | None = None,
 ) -> None:
     header = {
         "written_by": __version__,
@@ -67,11 +86,8 @@ def write_stages(
         "detection_box": list(detection_box),
         "training": training,
     }
-    write_model_file(
-        path,
-        header,
-        {f"{stage.kind}/{name}": array for stage in stages for name, array in stage.arrays.items()},
-    )
+    arrays = {f"{stage.kind}/{name}": array for stage in stages for name, array in stage.arrays.items()}
+    write_model_file(path, header, arrays | {DETECTOR_PREFIX + name: own for name, own in (detector or {}).items()})
 
 
 @contextmanager

@@ -1,7 +1,8 @@
 """Retrain the bundled models: python -m gpuforest.training.bundle DATA [NAME...]
 
-The names are face3d, points, fast, accurate, pose and detector. DATA holds 300w, merlrav, cofw, lfw, scenes, celeba,
-fairface, wider and free, each with its train.json; occluders; and face3d/ict68.npz.
+The names are face3d, points, fast, accurate, open, open_detector, pose and detector. DATA holds 300w, merlrav, cofw,
+lfw, scenes, celeba, fairface, wider and free, each with its train.json; occluders; and face3d/ict68.npz.
+open and open_detector need only fairface, free and face3d, and are labelled by MediaPipe. For the other models:
 A teacher is trained first, and labels what the data sets do not. `teacher.KEY=VALUE` changes its GlomFace settings.
 """
 
@@ -10,23 +11,26 @@ import logging
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from gpuforest.core.terms import RESEARCH_ONLY
 from gpuforest.faces.pose import NETWORKS
 from gpuforest.model import SAME_BOX, load
-from gpuforest.stages.files import BUNDLED, PRETRAINED, read_stages, write_stages
+from gpuforest.stages import Stage
+from gpuforest.stages.files import BUNDLED, OPEN, OPEN_DETECTOR, PRETRAINED, read_stages, write_stages
 from gpuforest.training import bundle_data
 from gpuforest.training.augmentation import Augmenter
 from gpuforest.training.config import compose_settings
 from gpuforest.training.corpus import Corpus
 from gpuforest.training.detector import STEPS as DETECTOR_STEPS
-from gpuforest.training.detector.data import load_data
+from gpuforest.training.detector.research_data import load_data
 from gpuforest.training.face3d import train_face3d
 from gpuforest.training.job import Arrays, Job, read_arrays, write_arrays
 from gpuforest.training.merlrav_pose import train_merlrav_pose
 from gpuforest.training.model_labels import labels_by, make_labels, with_labels
+from gpuforest.training.open_model.recipe import OpenRecipe, retrain_open
 from gpuforest.training.run import Sources, clear_checkpoints, prepare_job
 from gpuforest.training.stages import train_stage
 
@@ -37,6 +41,7 @@ PARTS = {
     "forest": (("forest",), ("align",)),
     "fast": (("context", "visibility"), ("align", "forest")),
 }
+FAST_STAGES = tuple(kind for part in BUNDLED["fast"] for kind in PARTS[part][0])
 # The bundled models see more faces, for longer, than the presets give a user's.
 LONG_RUN = (
     "data.validation=0.03",
@@ -61,7 +66,9 @@ BACKBONE = "facebook/dinov2-small"
 class Recipe:
     """labels: a file in which the teacher's labels are kept between runs. teachers: models to label with.
 
-    init: a model whose networks `accurate` goes on from.
+    init: a model whose networks `accurate` or `open` goes on from.
+    fast_from, detector_from: the stages or steps before this one are kept as they are bundled.
+    detector_onward: the default detector's networks go on from their bundled weights.
     """
 
     data: Path
@@ -72,7 +79,11 @@ class Recipe:
     backbone: str = BACKBONE
     teachers: Sequence[str] = ()
     init: str | None = None
+    fast_from: str = FAST_STAGES[0]
     detector_from: str = DETECTOR_STEPS[0]
+    detector_onward: bool = False
+    mediapipe: Path | None = None
+    mediapipe_labels: Path | None = None
 
     def settings(self, preset: str, teacher: bool = False) -> Any:
         common = [word for word in self.overrides if not word.startswith("teacher.")]
@@ -105,15 +116,26 @@ def _labels(recipe: Recipe, whole: Job, corpus: Corpus) -> Arrays:
 
 
 def retrain(recipe: Recipe, names: Sequence[str]) -> None:
+    recipe.output.mkdir(parents=True, exist_ok=True)
     face3d = recipe.data / "face3d/ict68.npz"
     if "face3d" in names:
         train_face3d(face3d, recipe.output / NETWORKS["face3d"].name)
-    if set(names) - {"face3d", "pose"}:
+    if {OPEN, OPEN_DETECTOR} & set(names):
+        own = (recipe.mediapipe_labels, recipe.mediapipe, recipe.detector_from, recipe.init)
+        overrides = [word for word in recipe.overrides if not word.startswith("teacher.")]
+        retrain_open(OpenRecipe(recipe.data, recipe.output, recipe.device, overrides, *own), names)
+    if set(names) - {"face3d", "pose", OPEN, OPEN_DETECTOR}:
         _retrain_models(recipe, names)
     if "pose" in names:
         files = [recipe.output / f"{part}.npz" for part in ("accurate", "align")]
         models = [load(file if file.exists() else PRETRAINED / file.name, recipe.device) for file in files]
         train_merlrav_pose(recipe.data / "merlrav/train.json", face3d, models, recipe.output / NETWORKS["merlrav"].name)
+
+
+def _kept_stages(recipe: Recipe, part: str, job: Job) -> list[Stage]:
+    kinds = set(FAST_STAGES[: FAST_STAGES.index(recipe.fast_from)]) & set(PARTS[part][0])
+    bundled = read_stages(PRETRAINED / f"{part}.npz", job.backend)[0] if kinds else []
+    return [stage for stage in bundled if stage.kind in kinds]
 
 
 def _retrain_models(recipe: Recipe, names: Sequence[str]) -> None:
@@ -155,22 +177,26 @@ def _retrain_models(recipe: Recipe, names: Sequence[str]) -> None:
                 face_size=own.data.face_size,
             )
             starts = {stage.kind: stage for stage in start.stages} if start and part == "accurate" else {}
-            trained[part] = [
+            kept = _kept_stages(recipe, part, job)
+            job.stages.extend(kept)
+            trained[part] = kept + [
                 train_stage(replace(job, start=starts.get(kind), onward=True), kind, getattr(own, kind))
-                for kind in kinds
+                for kind in kinds[len(kept) :]
             ]
-            write_stages(recipe.output / f"{part}.npz", trained[part], SAME_BOX, record)
+            if len(kept) < len(kinds):
+                write_stages(recipe.output / f"{part}.npz", trained[part], SAME_BOX, record)
         if "detector" in names:
-            from gpuforest.training.detector.recipe import train_detector  # It needs PyTorch.
+            from gpuforest.training.detector import recipe as steps  # It needs PyTorch.
 
             align: list[Any] = trained.get("align") or read_stages(PRETRAINED / "align.npz", whole.backend)[0]
             data = load_data(whole, align[0], recipe.data)
-            train_detector(whole, *data, recipe.output / "detector.npz", first=recipe.detector_from)
+            model, own = partial(load, device=recipe.device), steps.Recipe(onward=recipe.detector_onward)
+            steps.train_detector(whole, *data, recipe.output / "detector.npz", model, own, recipe.detector_from)
     clear_checkpoints(whole)
 
 
 def main() -> None:
-    every = ["face3d", *BUNDLED, "pose", "detector"]
+    every = ["face3d", *BUNDLED, OPEN_DETECTOR, "pose", "detector"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("words", nargs="*", metavar="NAME|KEY=VALUE", help="models (default: all), and Hydra overrides")
@@ -182,13 +208,19 @@ def main() -> None:
     parser.add_argument(
         "--teacher", action="append", default=[], metavar="MODEL", help="label with these models, and train no teacher"
     )
-    parser.add_argument("--init", metavar="MODEL", help="train accurate onward from this model, not afresh")
+    parser.add_argument("--init", metavar="MODEL", help="train accurate or open onward from this model, not afresh")
+    parser.add_argument(
+        "--fast-from", choices=FAST_STAGES, default=FAST_STAGES[0], help="keep the bundled stages before this one"
+    )
     parser.add_argument(
         "--detector-from",
         choices=DETECTOR_STEPS,
         default=DETECTOR_STEPS[0],
         help="keep the bundled detector's steps before this one",
     )
+    parser.add_argument("--detector-onward", action="store_true", help="train its networks on, not afresh")
+    parser.add_argument("--mediapipe", type=Path, metavar="PYTHON", help="one that has MediaPipe (default: install it)")
+    parser.add_argument("--mediapipe-labels", type=Path, metavar="FILE", help="keep its labels here, or reuse them")
     parser.add_argument("--device", default="auto")
     arguments = parser.parse_intermixed_args()
     names = [word for word in arguments.words if "=" not in word] or every
@@ -207,7 +239,11 @@ def main() -> None:
             arguments.backbone,
             arguments.teacher,
             arguments.init,
+            arguments.fast_from,
             arguments.detector_from,
+            arguments.detector_onward,
+            arguments.mediapipe,
+            arguments.mediapipe_labels,
         ),
         names,
     )

@@ -153,6 +153,11 @@ class Occluders:
             top = self._middle(shape, ("mouth",), 0.25j) - 1j * random.uniform(0, 0.45)
             centre = 0.6 * top.real + 1j * (top.imag + height / 2)
             return Occluder(picture, centre, width * _turned(random, 6), height / width / aspect, flipped)
+        if kind in ("hair", "hats"):  # Its lower edge hangs over the forehead, or over one side of the face.
+            across = random.uniform(1.1, 1.5) * _turned(random, 45 if kind == "hair" else 10)
+            edge = random.uniform(-0.45, -0.05) if kind == "hair" else random.uniform(-0.55, -0.22)
+            centre = 1j * (edge * across / abs(across) - aspect * across / 2)
+            return Occluder(picture, centre, across, flipped=flipped)
         across = random.uniform(0.55, 1.35) / max(aspect, 1) * _turned(random, 70)
         centre = cmath.rect(random.uniform(0.1, 0.7), random.uniform(0, 2 * np.pi)) + 0.15j
         return Occluder(picture, centre, across, random.uniform(0.85, 1.2), flipped, skin="hand" in kind)

@@ -22,7 +22,7 @@ from gpuforest.core.errors import InputError, ModelFileError
 from gpuforest.core.parts import ANCHORS
 from gpuforest.core.schemes import Scheme
 from gpuforest.core.settings import DescentSettings
-from gpuforest.core.terms import RESEARCH_ONLY
+from gpuforest.core.terms import OPEN_SOURCES, RESEARCH_ONLY
 from gpuforest.evaluation import evaluate, format_table
 from gpuforest.io.atomic import atomic_write
 from gpuforest.io.datasets import Dataset, read_dataset
@@ -184,15 +184,16 @@ def run(sources: Sources, settings: Settings, output: Path) -> Model:
                 job.stages.append(job.start)
             else:
                 train_stage(job, kind, getattr(settings, kind))
-        box = start.detection_box if start and not settings.data.own_points else detection_box(job)
+        box = start.detection_box if start and not settings.data.own_points else detection_box(job, start)
     record = {
         "settings": asdict(settings),
         "data": [path.name for path in sources.data],
         "faces": len(job.corpus.training),
         "learnt_masks": learns_masks,
         RESEARCH_ONLY: start.training.get(RESEARCH_ONLY) if start else False,
+        OPEN_SOURCES: bool(start and start.training.get(OPEN_SOURCES)),
     }
-    model = Model(job.stages, box, record)
+    model = Model(job.stages, box, record, start.own_detector if start else None)
     _keep_earlier_model(output, model)
     model.save(output)
     with atomic_write(output.with_name(output.name + ".yaml")) as file:

@@ -37,7 +37,7 @@ def is_second_photo(image):
     [
         (photos, "read_image", lambda path: path.name == "1.png", "p/1.png"),
         (FakeModel, "predict", lambda _, images, *__: any(map(is_second_photo, images)), "p/1.png"),
-        (products, "draw_faces", lambda image, _: is_second_photo(image), "p/1.png"),
+        (products, "draw_faces", lambda image, *_: is_second_photo(image), "p/1.png"),
         (videos, "read_frames", lambda *_: True, "p/3.mp4"),
         (videos, "join_videos", lambda *_: True, "p/3.mp4"),
     ],

@@ -15,7 +15,8 @@ from gpuforest.io.model_files import read_model_file
 from gpuforest.stages.files import PRETRAINED
 from gpuforest.training.config import compose_settings
 from gpuforest.training.detector.boosting import SIDE, Booster
-from gpuforest.training.detector.data import CROWDS, FREE, DetectorData, Photo, load_data
+from gpuforest.training.detector.data import CROWDS, DetectorData, Photo
+from gpuforest.training.detector.research_data import FREE, load_data
 from gpuforest.training.detector.scenes import make_scenes
 from gpuforest.training.run import Sources, prepare_job
 from tests.drawn_faces import drawn_batch
@@ -62,7 +63,7 @@ def test_a_detector_is_learnt_and_a_broken_run_resumes_to_the_same(job, data, tm
 
     schedules = Schedule(2, 50, 48, 100, 8, False), Schedule(2, 40, 24, 100, 8, True), Schedule(1, 20, 24, 60, 8, True)
     small = Recipe(((4, 6), (20, 10)), 1500, 200, 0.2, (0.4, 0.3, 0.2), *schedules)
-    train_detector(job, *data, tmp_path / "whole.npz", small)
+    train_detector(job, *data, tmp_path / "whole.npz", gpuforest.load, small)
     images, truth, _, _ = drawn_batch(20)
     found = read_detector(tmp_path / "whole.npz", job.backend)(HostImages(job.backend, list(images)), 32, "upright")
     found = found[found.scores > 0]
@@ -72,7 +73,7 @@ def test_a_detector_is_learnt_and_a_broken_run_resumes_to_the_same(job, data, tm
 
     for step in ("trees-1", "trees", "rejection_thresholds", "confirm", "review", "pruning", "calibration"):
         (job.folder / f"detector-{step}.npz").unlink()
-    train_detector(job, *data, tmp_path / "resumed.npz", small)
+    train_detector(job, *data, tmp_path / "resumed.npz", gpuforest.load, small)
     np.testing.assert_equal(read_model_file(tmp_path / "resumed.npz"), read_model_file(tmp_path / "whole.npz"))
 
 
@@ -80,10 +81,28 @@ def test_a_late_step_is_redone_on_the_bundled_detector(job, data, tmp_path):
     pytest.importorskip("torch")
     from gpuforest.training.detector.recipe import train_detector
 
-    train_detector(job, *data, tmp_path / "calibrated.npz", first="calibration")
-    new, bundled = (read_model_file(path)[1] for path in (tmp_path / "calibrated.npz", PRETRAINED / "detector.npz"))
+    train_detector(job, *data, tmp_path / "detector.npz", gpuforest.load, first="calibration")
+    new, bundled = (read_model_file(path)[1] for path in (tmp_path / "detector.npz", PRETRAINED / "detector.npz"))
     assert (new.pop("evidence_weights") != bundled.pop("evidence_weights")).any()
     np.testing.assert_equal(new, bundled)
+
+
+def test_a_few_steps_onward_keep_what_a_bundled_network_knew(job, data, tmp_path):
+    pytest.importorskip("torch")
+    from gpuforest.training.detector.recipe import Recipe, Schedule, train_detector
+
+    brief = Schedule(1, 2, 24, 60, 8, True)
+    train_detector(
+        job,
+        *data,
+        tmp_path / "detector.npz",
+        gpuforest.load,
+        Recipe(windows=400, screen=brief, review=brief, onward=True),
+        "review",
+    )
+    new, bundled = (read_model_file(path)[1] for path in (tmp_path / "detector.npz", PRETRAINED / "detector.npz"))
+    name = max((name for name in new if name.startswith("review")), key=lambda name: new[name].size)
+    assert 0.95 < np.corrcoef(new[name].ravel(), bundled[name].ravel())[0, 1] < 1
 
 
 def test_a_face_in_a_scene_is_no_false_alarm_however_it_is_turned(job):

@@ -213,7 +213,7 @@ def test_a_classification_node_with_nothing_to_gain_splits_by_regression():
 
 def test_a_tree_without_votes_has_no_regression_nodes():
     sizes = [len(grow(get_backend("cpu"), masked=10, votes_per_leaf=votes, move=0)[0].starts) for votes in (0, 3)]
-    assert 1 == sizes[0] < 10 < sizes[1]
+    assert sizes[0] <= 2 < 10 < sizes[1]  # Ten masked patches allow one split at most.
 
 
 def test_a_codebook_stays_near_its_labels_and_an_unlimited_one_is_exact():

@@ -83,7 +83,7 @@ def test_a_failed_save_leaves_the_old_file(small_model, tmp_path, monkeypatch):
     ],
 )
 def test_a_wrong_index_is_named(small_model, tmp_path, name, index, value, cause):
-    header, arrays = read_model_file(small_model("fast"))
+    header, arrays = read_model_file(small_model("fast" if name.startswith("align") else "paper"))
     arrays[name][index] = value
     write_model_file(tmp_path / "m.npz", header, arrays)
     with pytest.raises(ModelFileError, match=cause):

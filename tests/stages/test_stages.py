@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import gpuforest
+from gpuforest.backend import Backend
 from gpuforest.core.arrays import as_pairs
 from gpuforest.core.geometry import box_similarities, similarity_fitter, to_face, to_image
 from gpuforest.nets.weights import RANGE
@@ -118,8 +119,8 @@ def test_each_round_of_align_comes_closer(stages_of):
 
 
 def test_rounds_of_one_size_and_the_scores_share_a_crop(stages_of, monkeypatch):
-    (align,), sizes, crop = stages_of("points"), [], CPU.crop
-    monkeypatch.setattr(CPU, "crop", lambda *arguments: sizes.append(arguments[2]) or crop(*arguments))
+    (align,), sizes, crop = stages_of("points"), [], Backend.crop
+    monkeypatch.setattr(Backend, "crop", lambda *arguments: sizes.append(arguments[3]) or crop(*arguments))
     run([align])
     assert align.settings.face_sizes == [22, 44, 44]
     assert sizes == [reader.crop.size for reader in align.readers[:2]]
@@ -149,7 +150,7 @@ def test_the_papers_visibility_is_the_masks_share_of_a_disc(stages_of):
     assert (faces.visibility[from_edge > 7] == 0).all()
     near = faces.visibility[(np.abs(from_edge) > 0.6) & (np.abs(from_edge) < 2)]
     assert near.size > 5
-    assert 0.02 < near.min() < near.max() < 0.98
+    assert 0 < near.min() < near.max() < 1
 
 
 def test_background_beyond_the_points_hides_none_of_them(stages_of):

@@ -8,11 +8,13 @@ import pytest
 from gpuforest.backend import get_backend
 from gpuforest.core.errors import InputError
 from gpuforest.model import Model, load
-from gpuforest.stages.files import BUNDLED, read_stages
+from gpuforest.stages.files import BUNDLED, OPEN, read_stages
 from gpuforest.training.bundle import Recipe, retrain
 from gpuforest.training.bundle_data import SOURCES
 from tests.drawn_faces import drawn_batch, write_faces
 from tests.small_models import SMALL, SMALL_GLOMFACE
+
+TAUGHT = {name: parts for name, parts in BUNDLED.items() if name != OPEN}
 
 
 def write_sources(data, seed=0):
@@ -36,14 +38,14 @@ def retrained(request, tmp_path_factory):
     teacher = [word.replace("glomface.", "teacher.") for word in SMALL_GLOMFACE]
     overrides = ["data.validation=0.2", *SMALL["fast"][1:], *SMALL["accurate"][1:], *teacher]
     recipe = Recipe(folder, folder / "out", request.param, overrides, folder / "labels.npz", str(folder / "backbone"))
-    retrain(recipe, list(BUNDLED))
+    retrain(recipe, list(TAUGHT))
     return recipe
 
 
 def test_retraining_writes_the_files_that_each_bundled_model_is_made_of(retrained):
-    assert {path.stem for path in retrained.output.iterdir()} == set().union(*BUNDLED.values())
+    assert {path.stem for path in retrained.output.iterdir()} == set().union(*TAUGHT.values())
     images, boxes, points, _ = drawn_batch(8)
-    for parts in BUNDLED.values():
+    for parts in TAUGHT.values():
         stages = [
             stage for part in parts for stage in read_stages(retrained.output / f"{part}.npz", get_backend("cpu"))[0]
         ]
@@ -66,6 +68,15 @@ def test_a_finished_model_can_be_the_teacher(retrained, tmp_path, caplog):
     errors = [float(error) for error in re.findall(r"the teacher errs by ([\d.]+)%", caplog.text)]
     assert errors
     assert max(errors) < 6  # The boxes' mean shape is 4 pixels off, on faces of about 65.
+
+
+def test_the_last_stage_of_fast_is_redone_on_the_bundled_ones(retrained, tmp_path, monkeypatch):
+    monkeypatch.setattr("gpuforest.training.bundle.PRETRAINED", retrained.output)
+    longer = [*retrained.overrides, "visibility.epochs=12"]
+    retrain(replace(retrained, output=tmp_path, overrides=longer, fast_from="visibility"), ["fast"])
+    assert [path.name for path in tmp_path.iterdir()] == ["fast.npz"]
+    new, old = (np.load(folder / "fast.npz") for folder in (tmp_path, retrained.output))
+    assert {name.split("/")[0] for name in old if not np.array_equal(new[name], old[name])} == {"header", "visibility"}
 
 
 def test_a_few_steps_onward_keep_what_the_model_knew(retrained, tmp_path):

@@ -244,7 +244,7 @@ def test_training_on_cuda_matches_the_cpu(cuda_backend, small_model, drawn_data,
     on_gpu = gpuforest.load(tmp_path / "m.npz", "cpu")
     if hasattr(cuda_backend, "counts"):
         ours, theirs = (next(s for s in model.stages if s.kind == "forest").arrays for model in (on_gpu, on_cpu))
-        for name in ("reads", "thresholds", "children", "votes"):
+        for name in ("reads", "thresholds", "children", "votes" if preset == "paper" else "leaf_labels"):
             np.testing.assert_array_equal(ours[name], theirs[name])
     # A real card rounds otherwise, and forests this small differ by this much from one seed to the next.
     assert error_of(on_gpu) == pytest.approx(error_of(on_cpu), abs=0.3)

@@ -66,12 +66,15 @@ extern "C" __global__ void __launch_bounds__(THREADS) scan_scores(
     constexpr int TREE_SPLITS = (1 << SCAN_DEPTH) - 1;
     const Square square = square_of(block_number(first_block), starts, shapes, tiles);
     const int height = square.height, width = square.width;
-    const int* least = rejection_thresholds + bands[square.tile] * trees;
+    const int band = int(bands[square.tile]) * trees;
     for_each_in(square, 1, [&](int row, int column) {
         const u8* at = planes + SCAN_PLANES * square.first_cell + row * width + column;
         const auto read = [&](const int* where) { return at[(where[0] * height + where[1]) * width + where[2]]; };
-        for (int cascade = 0; cascade < cascades; ++cascade) {
-            bool alive = min(min(row, height - 1 - row), min(column, width - 1 - column)) >= SCAN_REACH;
+        const bool inside = min(min(row, height - 1 - row), min(column, width - 1 - column)) >= SCAN_REACH;
+        short* out = scores + square.first_cell + row * width + column;
+#pragma unroll 1
+        for (int cascade = 0; cascade < cascades; ++cascade, out += cells) {
+            bool alive = inside;
             int sum = 0;
             for (int tree = 0; alive && tree < trees; ++tree) {
                 int node = 0;
@@ -80,9 +83,9 @@ extern "C" __global__ void __launch_bounds__(THREADS) scan_scores(
                     node = 2 * node + 1 + (read(split + SPLIT_A) - read(split + SPLIT_B) >= split[SPLIT_THRESHOLD]);
                 }
                 sum += values[(tree << SCAN_DEPTH) + node - TREE_SPLITS];
-                alive = sum >= least[tree];
+                alive = sum >= rejection_thresholds[band + tree];
             }
-            scores[cascade * cells + square.first_cell + row * width + column] = short(alive ? sum : SCAN_REJECTED);
+            *out = short(alive ? sum : SCAN_REJECTED);
         }
     });
 }

@@ -1,7 +1,8 @@
 """The steps of the detector's training, each of which learns from what the ones before it let through."""
 
 import logging
-from collections.abc import Mapping, Sequence
+import zlib
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from gpuforest.detect import Detector
 from gpuforest.detect.cascade import Cascade
 from gpuforest.detect.verifiers import CONFIRM, REVIEW, SCREEN, Architecture, Verifier
 from gpuforest.io.model_files import read_model_file, write_model_file
-from gpuforest.model import load
+from gpuforest.model import Model
 from gpuforest.stages.files import PRETRAINED
 from gpuforest.training.detector import STEPS
 from gpuforest.training.detector.boosting import boost, face_windows, with_rejection_thresholds
@@ -29,6 +30,7 @@ SCREEN_SCHEDULE = Schedule(lots=4, steps=1100, batch=512, portraits=16_000, scen
 CONFIRM_SCHEDULE = Schedule(lots=9, steps=900, batch=256, portraits=11_000, scenes=2500, by_height=True)
 REVIEW_SCHEDULE = Schedule(lots=8, steps=800, batch=256, portraits=11_000, scenes=2200, by_height=True, rate=2e-3)
 LEAST_SCREENED, LEAST_CONFIRMED = -1.2, -3.0  # So low that the next network meets enough false alarms.
+ONWARD_RATE = 2e-3
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Recipe:
     windows: of faces, and again of false alarms, in each round. faces: the portraits that those are cut from.
     lost: the share of the faces' windows that each rejection threshold rejects while the networks learn. A face has
     several windows. pruned: the same in use, for each band of levels from the finest up.
+    onward: each network goes on from its bundled weights, on other pictures, and most on the faces that it doubts.
     """
 
     rounds: tuple[tuple[int, int], ...] = ((8, 150), (24, 150), (64, 300), (96, 600), (128, 1000), (128, 1400))
@@ -49,18 +52,21 @@ class Recipe:
     screen: Schedule = SCREEN_SCHEDULE
     confirm: Schedule = CONFIRM_SCHEDULE
     review: Schedule = REVIEW_SCHEDULE
+    onward: bool = False
 
 
 BUNDLED_RECIPE = Recipe()
 
 
 class Trainer:
-    def __init__(self, job: Job, data: DetectorData, held_out: DetectorData, recipe: Recipe) -> None:
+    def __init__(
+        self, job: Job, data: DetectorData, held_out: DetectorData, recipe: Recipe, model: Callable[[], Model]
+    ) -> None:
         # The pictures are drawn small and are relit, which is nearly harm enough.
         augmenter = copy(job.augmenter)
         augmenter.settings = replace(augmenter.settings, exposure=0.6, low_resolution=0.03, blur=0.08, noise=0.08)
         self.job, self.data, self.held_out = replace(job, augmenter=augmenter), data, held_out
-        self.recipe, self.arrays, self.model = recipe, Arrays(), load(device=job.backend.name)
+        self.recipe, self.arrays, self.model = recipe, Arrays(), model
 
     def trees(self) -> Arrays:
         job, recipe, arrays, portraits = self.job, self.recipe, None, None
@@ -92,16 +98,20 @@ class Trainer:
         return self._verifier(SCREEN, self.recipe.screen, self.data, {})
 
     def confirm(self) -> Arrays:
-        return self._verifier(CONFIRM, self.recipe.confirm, self.data, {SCREEN: LEAST_SCREENED})
+        data = self._hard_faces_first() if self.recipe.onward else self.data
+        return self._verifier(CONFIRM, self.recipe.confirm, data, {SCREEN: LEAST_SCREENED})
 
     def review(self) -> Arrays:
         """It goes on from the confirming network, on the faces and false alarms that leave that one in doubt."""
-        verifiers = [Verifier(self.job.backend, each, self.arrays) for each in (SCREEN, CONFIRM)]
         before = {SCREEN: LEAST_SCREENED, CONFIRM: LEAST_CONFIRMED}
-        return self._verifier(REVIEW, self.recipe.review, with_hard_faces_first(self.data, verifiers), before, CONFIRM)
+        return self._verifier(REVIEW, self.recipe.review, self._hard_faces_first(), before, CONFIRM)
+
+    def _hard_faces_first(self) -> DetectorData:
+        verifiers = [Verifier(self.job.backend, each, self.arrays) for each in (SCREEN, CONFIRM)]
+        return with_hard_faces_first(self.data, verifiers)
 
     def calibration(self) -> Arrays:
-        return calibrate(self.arrays, self.model, held_out_sets(self.job, self.held_out))
+        return calibrate(self.arrays, self.model(), held_out_sets(self.job, self.held_out))
 
     def _verifier(
         self,
@@ -114,6 +124,11 @@ class Trainer:
         """before: the networks that a candidate meets first, and the least score with which it passes each."""
         job, cascade = self.job, Cascade(self.job.backend, self.arrays)
         verifiers = [(Verifier(job.backend, each, self.arrays), least) for each, least in before.items()]
+        if self.recipe.onward:
+            # The seed follows the weights, so that each further run draws new pictures.
+            weights = b"".join(self.arrays[name].tobytes() for name in sorted(self.arrays))
+            job = replace(job, seed=zlib.crc32(weights, job.seed))
+            start, schedule = architecture, replace(schedule, rate=ONWARD_RATE)
 
         def lot(data: DetectorData, part: int, key: str | int) -> Lot:
             faces, scenes = (count // part + 1 for count in (schedule.portraits, schedule.scenes))
@@ -132,11 +147,13 @@ class Trainer:
         trainer.fit()
         return trainer.stored()
 
-    def run(self, first: str) -> Arrays:
-        """The steps before the `first` are taken from the bundled detector."""
-        if first != STEPS[0]:
-            self.arrays |= read_model_file(PRETRAINED / "detector.npz")[1]
-            self.job = replace(self.job, folder=self.job.folder / f"detector-from-{first}")
+    def run(self, first: str, earlier: Path) -> Arrays:
+        """The steps before the `first` are taken from the `earlier` detector."""
+        if first != STEPS[0] or self.recipe.onward:
+            self.arrays |= read_model_file(earlier)[1]
+            self.job = replace(
+                self.job, folder=self.job.folder / f"detector-from-{first}{'-onward' * self.recipe.onward}"
+            )
             self.job.folder.mkdir(exist_ok=True)
         for step in STEPS[STEPS.index(first) :]:
             name = f"detector-{step}"
@@ -149,12 +166,17 @@ def train_detector(
     data: DetectorData,
     held_out: DetectorData,
     path: Path,
+    model: Callable[[], Model],
     recipe: Recipe = BUNDLED_RECIPE,
     first: str = STEPS[0],
 ) -> None:
-    """Write a detector to `path`, resuming from the job's checkpoints."""
+    """Write a detector to `path`, resuming from the job's checkpoints.
+
+    model: gives the landmark model whose scores are calibrated with it, in the last step.
+    first: the steps before it are taken from the bundled detector of the same name.
+    """
     with job.backend.active():
-        trainer = Trainer(job, data, held_out, recipe)
-        arrays = trainer.run(first)
+        trainer = Trainer(job, data, held_out, recipe, model)
+        arrays = trainer.run(first, PRETRAINED / path.name)
         write_model_file(path, {"written_by": __version__}, arrays)
-        log_validation(Detector(job.backend, arrays), trainer.model, held_out_sets(job, held_out))
+        log_validation(Detector(job.backend, arrays), model(), held_out_sets(job, held_out))

@@ -104,7 +104,7 @@ class MemoryPointer:
         return MemoryPointer(self._array, self._offset + offset)
 
     def copy_from_host_async(self, mem, size, stream=None):
-        buffers = [(mem - address, reference()) for address, reference in pinned_buffers.items()]
+        buffers = [(mem - address, reference()) for address, reference in pinned_buffers.copy().items()]
         sources = [ring[at : at + size] for at, ring in buffers if ring is not None and 0 <= at <= len(ring) - size]
         if not sources:
             raise ValueError("an asynchronous copy needs pinned memory")

@@ -1,0 +1,1 @@
+"""Training `open`, which owes nothing to research-only data."""
