@@ -69,10 +69,9 @@ def gradient_planes(crops: np.ndarray, floor: int, planes: np.ndarray) -> None:
     for row in range(1, height + 1):
         inside[row * stride + width] = 0
     for face in range(len(crops)):
-        luma = flat(crops[face, 0])
+        luma, xs, ys = flat(crops[face, 0]), flat(across), flat(down)
         # Cells on the rim keep a gradient of 0, since they lack a neighbour.
         for pixel in range(4):
-            xs, ys = flat(across), flat(down)
             for row in range(1, height - 1):
                 at, to = (2 * row + pixel // 2) * line + pixel % 2, pixel * cells + (row + 1) * stride
                 for column in range(1, width - 1):
