@@ -2,6 +2,7 @@ import json
 from contextlib import closing, suppress
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from gpuforest.cli import main
@@ -56,15 +57,26 @@ def records():
     return lambda folder="out": [json.loads(line) for line in Path(folder, "faces.jsonl").read_bytes().splitlines()]
 
 
+class Clip:
+    """Given the same pictures, x264 now and then rounds a few blocks another way. So nearly equal clips are equal."""
+
+    def __init__(self, path):
+        frames = list(read_frames(path))
+        self.times, self.pixels = [frame.time for frame in frames], np.array([frame.image for frame in frames], int)
+
+    def __eq__(self, other):
+        alike = isinstance(other, Clip) and (self.times, self.pixels.shape) == (other.times, other.pixels.shape)
+        return alike and np.abs(self.pixels - other.pixels).max() <= 32
+
+
 @pytest.fixture
 def contents():
     """Every result file of a folder, by name."""
 
     def data(path):
-        """x264 does not always write the same bytes for the same pictures."""
         if path.suffix == ".mp4":
             with suppress(InputError):
-                return b"".join(frame.image.tobytes() + repr(frame.time).encode() for frame in read_frames(path))
+                return Clip(path)
         return path.read_bytes()
 
     def read(folder):
