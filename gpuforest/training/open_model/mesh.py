@@ -25,12 +25,13 @@ CURVES = (
 )
 NOSE_TIP, EYE_CORNERS, TEMPLES, MIDLINE = 4, (33, 263), (234, 454), (168, 152)
 JAW, FEATURES, OUTER_CORNERS = slice(17), slice(27, 68), [36, 45]  # Of the 68 points.
+JAW_SIDES = (list(range(9)), list(range(16, 7, -1)))  # Each down to the chin.
 CAMERA_DISTANCE = 17  # In eye distances: about a metre and a half.
 NOSE_REACH = 0.6  # Of the eye distance: the nose and the lips, which stand out from the cheeks.
 
 
 def _lengths(curve: np.ndarray) -> np.ndarray:
-    """From 0 to 1 along (K, 3) places."""
+    """From 0 to 1 along (K, 2 or 3) places."""
     lengths = np.r_[0, np.linalg.norm(np.diff(curve, axis=0), axis=1).cumsum()]
     return lengths / lengths[-1]
 
@@ -93,7 +94,17 @@ def points_of(mesh: np.ndarray, face3d: np.ndarray, offsets: np.ndarray) -> np.n
     outward = np.gradient(face3d[JAW, 0] + 1j * face3d[JAW, 1]) * down
     far = face3d[JAW, 0] * yaw_of(mesh) < 0
     points[JAW] = np.where(far, _slid(points[JAW], outward, outlines(mesh)[0]), points[JAW])
+    for side in JAW_SIDES:
+        points[side] = _from_eye_level(points[side], *points[OUTER_CORNERS])
     return points
+
+
+def _from_eye_level(side: np.ndarray, left: complex, right: complex) -> np.ndarray:
+    """People label a jaw in the picture: in even steps, from the line through the eyes' corners down to the chin."""
+    curve = np.r_[3 * side[0] - 2 * side[1], side]  # Lengthened, for a head that looks up.
+    lengths, depths = _lengths(as_pairs(curve)), ((curve - left) / (right - left)).imag
+    start = np.interp(0, np.maximum.accumulate(depths), lengths)
+    return np.interp(np.linspace(start, 1, len(side)), lengths, curve)
 
 
 def _slid(points: np.ndarray, ways: np.ndarray, corners: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from gpuforest.training.open_model.masks import filled
 from gpuforest.training.open_model.textures import blended, cloth, hair, hair_colour, lit, noise, part_of, strands
 
 BALD_SHARE, HAT_SHARE, LONG_HAIR_SHARE, CUT_OUT_SHARE = 0.07, 0.12, 0.5, 0.6
+EARS, BRIDGE = (0, 16), 27  # Of the 68 points.
 
 
 class Figure(NamedTuple):
@@ -60,14 +61,18 @@ def surrounded(face: TrainingSample, person: np.ndarray, scenes: Sequence[np.nda
     own = np.float32(1 / 255) * (extended(face.mask) if face.mask is not None else 255 * _step(oval, 0.1))
     own = own * np.maximum(_step(oval, 0.02), (depth > 0) | filled(face.points + shift, size))
 
-    head = _oval(units, complex(random.normal(0, 0.05), -0.25), random.uniform(0.56, 0.8), random.uniform(0.7, 0.95))
+    # The skull and the neck lie behind the face, so on a turned head they are to one side of it.
+    behind = float(((face.points[list(EARS)].mean() - face.points[BRIDGE]) / step).real) * random.uniform(0.4, 0.9)
+    skull = complex(random.normal(behind, 0.05), -0.25)
+    head = _oval(units, skull, random.uniform(0.56, 0.8), random.uniform(0.7, 0.95))
     crown = _head_cover(face, skin, grain, scenes, random)
     if random.random() < LONG_HAIR_SHARE:
-        head = np.maximum(head, _oval(units, 0.3j, random.uniform(0.65, 0.95), random.uniform(0.6, 1.3)))
+        head = np.maximum(head, _oval(units, behind + 0.3j, random.uniform(0.65, 0.95), random.uniform(0.6, 1.3)))
     head = _step(head + np.float32(random.uniform(0, 0.025)) * grain, random.uniform(0.01, 0.08))
-    chest = complex(random.normal(0, 0.25), random.uniform(1.35, 1.7))
+    chest = complex(random.normal(behind, 0.25), random.uniform(1.35, 1.7))
     body = _step(_oval(units, chest, random.uniform(0.9, 1.4), 0.9), 0.02)
-    neck = _step(_oval(units, chest.real / 3 + 0.4j, random.uniform(0.3, 0.45), random.uniform(0.3, 0.9)), 0.03)
+    throat = (chest.real + 2 * behind) / 3 + 0.4j
+    neck = _step(_oval(units, throat, random.uniform(0.3, 0.45), random.uniform(0.3, 0.9)), 0.03)
 
     image = part_of(scenes, size, random) if random.random() < 0.7 else cloth(scenes, size, random)
     image = blended(blended(image, crown, head), cloth(scenes, size, random), body)
