@@ -33,7 +33,7 @@ class FakeModel:
     def __init__(self, has_masks=True, batch_size=4, noise=0.0, sway=0.0, fingerprint="fake", most_images=None):
         self.has_masks, self.batch_size, self.fingerprint = has_masks, batch_size, fingerprint
         self.noise, self.sway, self.most_images = noise, sway, most_images
-        self.calls = []
+        self.calls, self.refined = [], []
 
     def tracker(self, **options):
         return Tracker(self, **options)
@@ -47,14 +47,17 @@ class FakeModel:
         return faces[Selection(**selection).rows(faces.image_index, faces.scores)]
 
     def refine(self, images, points):
-        patches = _patches(images[0], 1)
+        self.refined.append(len(images))
         boxes, scores = [], []
-        for start in points[0]:
-            centre = start.mean(axis=0)
-            inside = patches[((patches[:, :2] < centre) & (centre < patches[:, 2:])).all(axis=1)]
-            boxes.append(inside[0] if len(inside) else np.r_[start.min(axis=0), start.max(axis=0)])
-            scores.append(0.9 if len(inside) else 0.1)
-        return self._faces(images, [np.array(boxes)], scores)
+        for image, starts in zip(images, points, strict=True):
+            patches = _patches(image, 1)
+            boxes.append([])
+            for start in starts:
+                centre = start.mean(axis=0)
+                inside = patches[((patches[:, :2] < centre) & (centre < patches[:, 2:])).all(axis=1)]
+                boxes[-1].append(inside[0] if len(inside) else np.r_[start.min(axis=0), start.max(axis=0)])
+                scores.append(0.9 if len(inside) else 0.1)
+        return self._faces(images, boxes, scores)
 
     def _faces(self, images, boxes, scores=0.9):
         index = np.repeat(np.arange(len(images)), [len(own) for own in boxes])

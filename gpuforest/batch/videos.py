@@ -7,15 +7,17 @@ makes the same parts, so it ends with the same bytes.
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, field, replace
-from itertools import count, islice, takewhile
+from itertools import chain, count, islice, takewhile
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
 import cv2
+import numpy as np
 
 from gpuforest.batch.files import OwnFile
 from gpuforest.batch.folder import CHECKPOINTS, RESULTS
@@ -24,13 +26,16 @@ from gpuforest.batch.job import Result, Tally
 from gpuforest.batch.picture import VIDEO_ENDING, Picture
 from gpuforest.batch.worker import Worker, failure
 from gpuforest.core.progress import progress
+from gpuforest.core.threads import chunked, read_ahead
+from gpuforest.faces import Faces
 from gpuforest.faces.records import face_records
 from gpuforest.io.results.joined_video import join_videos
 from gpuforest.io.results.jsonl import encode_line
 from gpuforest.io.results.names import output_stem, renumbered
 from gpuforest.io.video import Frame, VideoWriter, read_frames
+from gpuforest.video.lookahead import batch_frames
 
-FRAMES_PER_PART = 100
+FRAMES_PER_PART, FRAMES_AT_ONCE = 100, 20
 
 
 @dataclass
@@ -88,34 +93,54 @@ class _Video:
         if paths:
             with ZipFile(paths[-1]) as archive:
                 part = _Part.read(archive)
-        pictures = self._pictures(part, len(paths) * FRAMES_PER_PART)
-        while True:
-            checkpoint, part = self._checkpoint(len(paths)), _Part(video_sizes=part.video_sizes)
-            with self._worker.files.drafting(str(CHECKPOINTS)) as draft, draft.open("wb") as file:
-                with ZipFile(file, "w") as archive:
-                    self._write_part(islice(pictures, FRAMES_PER_PART), part, archive)
-                file.flush()
-                os.fsync(file.fileno())
-            if part.frames < FRAMES_PER_PART:
-                return [*paths, draft]
-            paths.append(draft.replace(checkpoint))
+        with closing(self._frames(part, len(paths) * FRAMES_PER_PART)) as frames:
+            while True:
+                checkpoint, part = self._checkpoint(len(paths)), _Part(video_sizes=part.video_sizes)
+                with self._worker.files.drafting(str(CHECKPOINTS)) as draft, draft.open("wb") as file:
+                    with ZipFile(file, "w") as archive:
+                        self._write_part(self._pictures(islice(frames, FRAMES_PER_PART)), part, archive)
+                    file.flush()
+                    os.fsync(file.fileno())
+                if part.frames < FRAMES_PER_PART:
+                    return [*paths, draft]
+                paths.append(draft.replace(checkpoint))
 
-    def _pictures(self, last: _Part, done: int) -> Iterator[tuple[Frame, Picture]]:
-        """The frames after the `last` part, as far as the first error."""
+    def _frames(self, last: _Part, done: int) -> Generator[Frame]:
+        """Those after the `last` part."""
+        frames = read_frames(self._worker.job.base / self._item.source, last.bookmark)
+        first = next(frames)
+        if last.frames:
+            self._tracker.restore(last.tracker, first.image)
+        with closing(read_ahead(frames, batch_frames(first.image) + 1)) as later:
+            yield from progress(
+                later if last.frames else chain([first], later), Path(self._item.source).name, done=done
+            )
+
+    def _fitted(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Faces]]:
+        worker, item = self._worker, self._item
+        if item.boxes is None and not worker.job.cropped:
+            waiting: deque[Frame] = deque()
+
+            def images() -> Iterator[np.ndarray]:
+                for frame in frames:
+                    waiting.append(frame)
+                    yield frame.image
+
+            yield from ((waiting.popleft(), faces) for faces in self._tracker.follow(images()))
+            return
+        for frame in frames:
+            boxes = worker.boxes(item, frame.image, frame.number)
+            yield frame, worker.model.predict([frame.image], [boxes], **worker.job.detection)
+
+    def _pictures(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Picture]]:
+        """As far as the first error. Records cost little more for many frames than for one."""
         worker, item = self._worker, self._item
         try:
-            frames = read_frames(worker.job.base / item.source, last.bookmark)
-            if last.frames:
-                self._tracker.restore(last.tracker, next(frames).image)
-            for frame in progress(frames, Path(item.source).name, done=done):
-                image = frame.image
-                boxes = worker.boxes(item, image, frame.number)
-                if boxes is None:
-                    faces = self._tracker.update(image)
-                else:
-                    faces = worker.model.predict([image], [boxes], **worker.job.detection)
-                details = {"frame": frame.number, "time": round(frame.time, 6)}
-                yield frame, worker.picture(item, image, faces, face_records(faces), **details)
+            for group in chunked(self._fitted(frames), FRAMES_AT_ONCE, lambda pair: pair[0].image.size):
+                records = iter(face_records(Faces.concatenate([faces for _, faces in group])))
+                for frame, faces in group:
+                    details = {"frame": frame.number, "time": round(frame.time, 6)}
+                    yield frame, worker.picture(item, frame.image, faces, list(islice(records, len(faces))), **details)
         except Exception as error:
             self._error = worker.blame(item, error)
 

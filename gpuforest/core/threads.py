@@ -1,13 +1,13 @@
 """Cutting work into chunks, and running them on threads in order."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
+from typing import Any
 
 import numba
 import numpy as np
-
-Item = TypeVar("Item")
 
 PIXEL_BUDGET = 32_000_000
 _MOST_THREADS = 16
@@ -17,7 +17,7 @@ def default_threads() -> int:
     return min(max(2, numba.config.NUMBA_NUM_THREADS), _MOST_THREADS)  # type: ignore[attr-defined]
 
 
-def chunked(items: Iterable[Item], batch_size: int, pixels: Callable[[Item], float]) -> Iterator[list[Item]]:
+def chunked[Item](items: Iterable[Item], batch_size: int, pixels: Callable[[Item], float]) -> Iterator[list[Item]]:
     """Runs of `batch_size` items, or fewer once their pixels reach the budget. Endless ones stand alone."""
     chunk: list[Item] = []
     total = 0.0
@@ -51,7 +51,19 @@ def runs_of(costs: Sequence[int], budget: int) -> list[slice]:
     return [*runs, slice(start, len(costs))] if costs else []
 
 
-def in_order(submit: Callable[[Item], Any], items: Iterable[Item], ahead: int) -> Iterator[Any]:
+def read_ahead[Item](items: Iterator[Item], ahead: int) -> Generator[Item]:
+    """The items, which another thread takes from their source meanwhile. None of them may be None."""
+    pool = ThreadPoolExecutor(1, "gpuforest-read")
+    try:
+        for item in in_order(lambda _: pool.submit(next, items, None), repeat(None), ahead):
+            if item is None:
+                return
+            yield item
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def in_order[Item](submit: Callable[[Item], Any], items: Iterable[Item], ahead: int) -> Iterator[Any]:
     """The result of the future that `submit` makes of each item, with at most `ahead` unread at a time."""
     pending: deque[Any] = deque()
     source = iter(items)

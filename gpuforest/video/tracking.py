@@ -1,5 +1,7 @@
 """Following faces through a video, one frame at a time."""
 
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -14,6 +16,7 @@ from gpuforest.io.inputs import DEFAULT_MIN_SIZE
 from gpuforest.video.appearance import SAME_HEAD, Looks
 from gpuforest.video.changes import Changes, sampled
 from gpuforest.video.flow import Flow
+from gpuforest.video.lookahead import Lookahead, Starts
 from gpuforest.video.steadying import Steady
 from gpuforest.video.tracks import SAME_PLACE, Track, array_from_json, array_to_json, best_pairs, overlaps, resumed
 
@@ -25,6 +28,9 @@ MERGED_OVERLAP = 0.6
 SEARCHES_PER_INTERVAL = 0.4  # The credit, in whole frames, for searches that are not due.
 WHOLE_EVERY = 3  # One due search in so many takes the whole frame, for a face that was missed and keeps still.
 BLANKED = 0.8  # Of a followed face's box, so that a search of its surroundings does not fit it again.
+
+
+Refine = Callable[[np.ndarray, Starts], Faces]
 
 
 class _Fit(NamedTuple):
@@ -63,14 +69,24 @@ class Tracker:
         self._selection = Selection(detection.get("min_score"), max_faces)
         self._tracks: list[Track] = []
         self._tracks_made = self._frames_seen = 0
-        self._changes = Changes()
+        self._changes, self._starts = Changes(), Starts()
         self._looks: Looks | None = None
 
     def update(self, frame: Any) -> Faces:
         """The faces in the next frame, in the order of their `track_ids`."""
-        image = as_image(frame, self._color)
+        return self._update(
+            as_image(frame, self._color), lambda image, starts: self._model.refine([image], [starts.points])
+        )
+
+    def follow(self, frames: Iterable[Any]) -> Iterator[Faces]:
+        """What `update` gives for each frame, sooner. It reads up to 20 frames ahead, so each must be its own array."""
+        with closing(Lookahead(self._model, (as_image(frame, self._color) for frame in frames))) as images:
+            for image in images:
+                yield self._update(image, images.refine)
+
+    def _update(self, image: np.ndarray, refine: Refine) -> Faces:
         live = [track for track in self._tracks if not track.missed]
-        fits = self._follow(image, live)
+        fits = self._refit(image, live, refine)
         due = self._frames_seen % self._detect_every == 0
         # A user's detector is given nothing but whole frames, which it may expect.
         own_detector = self._detection.get("detector") is not None
@@ -98,6 +114,7 @@ class Tracker:
             "counts": [self._frames_seen, self._tracks_made],
             "tracks": [track.to_json() for track in self._tracks],
             "changes": [array_to_json(self._changes.searched), array_to_json(self._changes.busy), self._changes.credit],
+            "starts": [array_to_json(self._starts.points), self._starts.age],
             "reference": array_to_json(self._looks.reference if self._looks else None),
         }
 
@@ -107,6 +124,7 @@ class Tracker:
         self._frames_seen, self._tracks_made = state["counts"]
         self._tracks = [Track.from_json(values) for values in state["tracks"]]
         self._changes = Changes(array_from_json(searched), array_from_json(busy), credit)
+        self._starts = Starts(array_from_json(state["starts"][0]), state["starts"][1])
         self._looks = Looks(array_from_json(state["reference"])) if state["reference"] else None
         for track in self._tracks:
             track.flow = None if track.missed else Flow(image, track.steady.points, track.steady.visibility)
@@ -115,14 +133,15 @@ class Tracker:
         self._looks = self._looks or Looks(points.copy())
         return self._looks(image, points)
 
-    def _follow(self, image: np.ndarray, live: list[Track]) -> dict[Track, _Fit]:
+    def _refit(self, image: np.ndarray, live: list[Track], refine: Refine) -> dict[Track, _Fit]:
         """The new fit of each track that is still on a face of its own, and on the same one."""
         if not live:
             return {}
         for track in live:
             if track.flow is not None:
                 track.steady = track.steady.carried(track.flow.motion(image))
-        refined = self._model.refine([image], [np.stack([track.steady.points for track in live])])
+        self._starts.keep_near(np.stack([track.steady.points for track in live]))
+        refined = refine(image, self._starts)
         shared, least = overlaps(refined.points, refined.points), max(LOST_BELOW, self._selection.min_score or 0)
         fits: dict[int, _Fit] = {}
         for row, track in enumerate(live):
