@@ -28,11 +28,12 @@ from gpuforest.training.run import Sources, clear_checkpoints, prepare_job
 
 PRESET, LITERAL = "`preset=paper`", "Every departure off"
 TOGETHER = ("preset=paper", "data.scheme=first")
-DEPARTURES_OFF = (
-    *("forest.patch=12", "forest.single_share=0", "forest.label_bits=0", "forest.label_pairs=256"),
-    *("forest.patches_unmasked=100", "forest.variance_floor=0.25", "forest.gate=0.78"),
+DEPARTURES = (
+    *("forest.gate=0.78", "forest.patch=12", "forest.single_share=0", "forest.label_bits=0 forest.label_pairs=256"),
+    *("forest.patches_unmasked=100", "forest.cover_share=0 forest.face_share=0.5", "forest.variance_floor=0.25"),
     *("forest.prior=0", "forest.mask_prior=0", "visibility.within_face=false"),
 )
+DEPARTURES_OFF = " ".join(DEPARTURES).split()
 TEN_IN_COFW = [8, 10, 22, 23, 27, 24, 11, 9, 18, 19]
 CRF_STRENGTHS = (0.5, 1, 2, 4)
 TABLE_1 = {

@@ -100,6 +100,7 @@ forest:
   patches_unmasked: 40
   edge_share: 0.4 # Of a masked face's patches, drawn along the mask's edge.
   face_share: 0.0 # Of the other patches, centred on visible face; the rest lie off it. 0 draws them anywhere.
+  cover_share: 0.0 # Of those that lie off it, on what covers the points.
   tests: 120 # Candidates at each node,
   thresholds: 2 # each with this many thresholds,
   node_samples: 400 # scored on at most this many samples.
@@ -122,7 +123,9 @@ forest:
   prior: 0.0 # Weigh each map by a Gaussian of up to this many times the point's spread; 0 is off.
   bandwidths: [2.0] # Each point learns which of these, in cells, finds it best.
   move: 0.0 # Share of the way that points move to their Hough modes.
-  mask_prior: 0.0 # Once they move, the mask's odds are multiplied by this power of the usual mask's, laid on the points.
+  mask_prior: 0.0 # Once they move, the mask's odds are multiplied by this power of the usual mask's, laid on the points,
+  mask_odds: 1.0 # and with that by this factor,
+  mask_blur: 0.0 # after a blur with this deviation, in face sizes.
 
 context:
   width: 32

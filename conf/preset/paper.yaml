@@ -38,6 +38,7 @@ forest:
   patches_unmasked: 300
   edge_share: 0.0
   face_share: 0.4
+  cover_share: 0.667
   tests: 300
   thresholds: 2
   node_samples: 600
@@ -61,6 +62,8 @@ forest:
   bandwidths: [1.25, 1.75, 2.5]
   move: 1.0
   mask_prior: 0.3
+  mask_odds: 0.8
+  mask_blur: 0.04
 visibility:
   method: share
   within_face: true

@@ -28,6 +28,8 @@ class ForestInference(Section):
     move: float = between(0, 1)
     gabor_cell: int = between(1, 2, default=1)
     mask_prior: float = between(0, 4, default=0.0)
+    mask_odds: float = between(0.01, 100, default=1.0)
+    mask_blur: float = between(0, 1, default=0.0)
 
     @property
     def cell(self) -> int:
@@ -62,6 +64,7 @@ class ForestSettings(ForestInference):
     patches_unmasked: int = between(0, 10_000)
     edge_share: float = between(0, 1)
     face_share: float = between(0, 1)
+    cover_share: float = between(0, 1)
     tests: int = between(1, 4096)
     fewest_tests: int = between(1, 4096)
     thresholds: int = between(1, 64)

@@ -19,6 +19,13 @@ USUAL_MASK = Crop(48, 28)
 FALLOFF = np.rint(255 * np.exp(-np.arange(constants.FALLOFF_LENGTH) / constants.FALLOFF_STEPS)).astype(np.int32)
 
 
+def _blur_matrix(side: int, deviation: float) -> np.ndarray:
+    """(side, side) float32: a Gaussian blur along one axis."""
+    weights = np.exp(-0.5 * ((np.arange(side) - np.arange(side)[:, None]) / max(deviation, 1e-3)) ** 2)
+    weights[weights < 1e-6] = 0  # Denormal numbers are slow to multiply.
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
 @dataclass(frozen=True)
 class ForestExtras:
     """What later stages may read.
@@ -37,7 +44,7 @@ class Forest(Stage[ForestInference]):
     inference_type, settings_type = ForestInference, ForestSettings
     adjustable = (
         *("stride", "trees_per_site", "affinity", "proximity", "gate", "relax"),
-        *("map_size", "map_shift", "prior", "move", "mask_prior"),
+        *("map_size", "map_shift", "prior", "move", "mask_prior", "mask_odds", "mask_blur"),
     )
     learns_from = ("masks",)
 
@@ -97,8 +104,9 @@ class Forest(Stage[ForestInference]):
             self.proximity *= float(self.checked("proximity_share", np.float32, (), (1e-3, 1)))
         if settings.mask_prior:
             usual = self.checked("usual_mask", np.float32, (USUAL_MASK.size,) * 2, (0, 1))
-            self.prior_odds = upload(np.exp(settings.mask_prior * soft_logits(usual, np))[None, ..., None])
-            side = self.planes.cells.size
+            odds = settings.mask_odds * np.exp(settings.mask_prior * soft_logits(usual, np))
+            self.prior_odds, side = upload(odds[None, ..., None]), self.planes.cells.size
+            self.blur = upload(_blur_matrix(side, settings.mask_blur * settings.plane_face))
             self.mask_cells = upload(square_grid(side) + np.complex64((side - 1) / 2 * (1 + 1j)))
 
     def counting(self, proximity_share: float, spread: np.ndarray) -> "Forest":
@@ -146,14 +154,15 @@ class Forest(Stage[ForestInference]):
                 self._weigh_mask(faces)
 
     def _weigh_mask(self, faces: FaceBatch) -> None:
-        """Multiply the mask's odds by a power of those of the usual mask, laid on the points."""
+        """Blur the mask, and multiply its odds by a power of those of the usual mask, laid on the points."""
         mask, steps = present(faces.mask), faces.similarities[:, :1]
         # Points that all coincide have no size to divide by.
         inverse = steps.conj() / (abs(steps) ** 2 + 1e-6)
         units = (to_image(mask.transforms, self.mask_cells) - faces.similarities[:, 1:]) * inverse
         odds = self.backend.sample(self.prior_odds, as_pairs(USUAL_MASK.to_pixels(units)).reshape(1, -1, 2))
-        face = mask.values * odds.reshape(mask.values.shape)
-        mask.values = face / (face + self.xp.maximum(1 - mask.values, 0))
+        values = self.blur @ mask.values @ self.blur.T
+        face = values * odds.reshape(values.shape)
+        mask.values = face / (face + self.xp.maximum(1 - values, 0))
 
     def find_mask(self, faces: FaceBatch) -> Array:
         """Fill in the mask. Gives the (F, T, S) leaves that the sites reach."""

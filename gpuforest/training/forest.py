@@ -94,7 +94,7 @@ class Trainer:
             parts.append(random.choice(np.flatnonzero(on_face), inside))
             # Most of what is not face is plain background. What covers the points is rare, and matters more.
             near = self._near_points(points, 2 * count, random)
-            covers = random.permutation(near[~on_face.ravel()[near]])[: (count - inside) * 2 // 3]
+            covers = random.permutation(near[~on_face.ravel()[near]])[: int((count - inside) * settings.cover_share)]
             parts += [covers, random.choice(np.flatnonzero(~on_face), count - inside - len(covers))]
         else:
             parts.append(random.integers(mask.size, size=count))
