@@ -110,10 +110,11 @@ def add_peers_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def peers_python(given: Path | None) -> Path:
-    """MediaPipe needs an older NumPy, so the peers have an environment of their own."""
+    """MediaPipe needs an older Python and NumPy, so the peers have an environment of their own."""
     folder = ROOT / ".venv-peers"
     if given is None and not (folder / "installed").exists():
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([folder / "bin/pip", "install", "--quiet", "dlib-bin", "mediapipe==0.10.21"], check=True)
+        from gpuforest.training.open_model.teacher import install_mediapipe
+
+        install_mediapipe(folder, "dlib-bin")
         (folder / "installed").touch()
     return given or folder / "bin/python"

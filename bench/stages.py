@@ -8,7 +8,7 @@ import threading
 import time
 import tracemalloc
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -73,7 +73,7 @@ def inference_rows(model: gpuforest.Model, name: str, images: np.ndarray, boxes:
 
 
 @contextmanager
-def watched(backend: Backend) -> Iterator[list[str]]:
+def watched(backend: Backend) -> Generator[list[str]]:
     """Afterwards the list holds seconds, CPU seconds and peak gigabytes."""
     figures, done, peak = [], threading.Event(), [0]
 

@@ -1,6 +1,6 @@
 # CUDA's libraries come as wheels, and the container runtime brings the driver, so no CUDA base image is needed.
-# Any Debian or Ubuntu base will do whose python3 is 3.11 or later and has venv.
-ARG BASE=python:3.12-slim
+# Any Debian or Ubuntu base will do whose python3 is 3.14 and has venv.
+ARG BASE=python:3.14-slim
 
 FROM ${BASE} AS wheel
 WORKDIR /source

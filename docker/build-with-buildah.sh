@@ -16,7 +16,7 @@ buildah() { command buildah --root "$work/storage" --runroot "$work/run" --stora
 make_base() {
     local container
     container=$(buildah from scratch)
-    debootstrap --variant=minbase --include=python3,python3-venv,ca-certificates bookworm "$(buildah mount "$container")"
+    debootstrap --variant=minbase --include=python3,python3-venv,ca-certificates forky "$(buildah mount "$container")"
     buildah config --env PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin "$container"
     buildah commit --quiet --rm "$container" gpuforest-base
 }

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from math import prod
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,9 +17,6 @@ from gpuforest.backend import constants
 from gpuforest.core import geometry
 from gpuforest.core.arrays import Array, as_pairs
 from gpuforest.core.errors import InputError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -90,10 +87,10 @@ class Backend(ABC):
         """
 
     @abstractmethod
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def map[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """`function` of each item, in order: on a CPU's cores, or queued on a GPU."""
 
-    def map_on_cores(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def map_on_cores[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """As `map`, but on the host's cores with a GPU too: for work that is mostly the host's, in small pieces."""
         return self.map(function, items)
 

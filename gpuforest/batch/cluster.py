@@ -3,7 +3,7 @@
 import logging
 import os
 import threading
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -46,7 +46,7 @@ class Cluster:
         facts = client.submit(_facts, self._model, device, pure=False).result()
         self.facts: ModelFacts = replace(facts, device=f"{len(client.nthreads())} Dask workers ({facts.device})")
 
-    def run(self, job: Job, chunks: Iterable[list[Input]]) -> Generator[list[Result], None, None]:
+    def run(self, job: Job, chunks: Iterable[list[Input]]) -> Generator[list[Result]]:
         expected = (__version__, self.facts.fingerprint)
 
         def submit(chunk: list[Input]) -> Any:
@@ -93,7 +93,7 @@ def _facts(model: str, device: str) -> ModelFacts:
 
 
 @contextmanager
-def connect(address: str, model: str, device: str, workers: int | None, threads: int | None) -> Iterator[Cluster]:
+def connect(address: str, model: str, device: str, workers: int | None, threads: int | None) -> Generator[Cluster]:
     """The cluster at `address`; or for "local", one that lasts as long as this context."""
     dask_log = logging.getLogger("distributed")
     with ExitStack() as stack:

@@ -20,7 +20,7 @@ class Threads:
         self._model, self._threads = model, threads or default_threads()
         self.facts = ModelFacts.of(model)
 
-    def run(self, job: Job, chunks: Iterable[list[Input]]) -> Generator[list[Result], None, None]:
+    def run(self, job: Job, chunks: Iterable[list[Input]]) -> Generator[list[Result]]:
         stop = threading.Event()
         pool = ThreadPoolExecutor(self._threads, "gpuforest-batch")
         work = partial(work_on, self._model, job, stop=stop)

@@ -10,7 +10,7 @@ is either listed or among the drafts, and no other file need ever be touched.
 import os
 import stat
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -40,7 +40,7 @@ class Files:
         self._root, self._drafts = str(root), str(root / DRAFTS)
 
     @contextmanager
-    def drafting(self, name: str) -> Iterator[Path]:
+    def drafting(self, name: str) -> Generator[Path]:
         """A new path among the drafts. A failure to write there is reported under `name`."""
         draft = Path(self._drafts, os.urandom(12).hex())
         with naming_failures(self._path(name), draft):

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -30,7 +30,7 @@ def products_in(folder: Path) -> set[str]:
 
 
 @contextmanager
-def claim(folder: Path, settings: dict[str, Any], products: list[str]) -> Iterator[None]:
+def claim(folder: Path, settings: dict[str, Any], products: list[str]) -> Generator[None]:
     """Hold `folder` for a run that writes `products` with these settings, or say why it cannot be done."""
     _manifest_for(folder, settings, products)
     with ExitStack() as stack:

@@ -89,5 +89,5 @@ class Engine(Protocol):
     @property
     def facts(self) -> ModelFacts: ...
 
-    def run(self, job: Job, chunks: Iterable[list[Input]]) -> Generator[list[Result], None, None]:
+    def run(self, job: Job, chunks: Iterable[list[Input]]) -> Generator[list[Result]]:
         """Each chunk's results, in order."""

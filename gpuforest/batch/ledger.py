@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,7 +64,7 @@ class ExportEntry:
 
 
 @contextmanager
-def open_ledger(path: Path) -> Iterator["Ledger"]:
+def open_ledger(path: Path) -> Generator["Ledger"]:
     try:
         with closing(sqlite3.connect(path)) as database:
             database.executescript(_SETUP)

@@ -7,7 +7,7 @@ folder holds is right, and the next run knows every file of ours.
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ from gpuforest.io.results.names import output_stem
 
 
 @contextmanager
-def open_output(job: Job, settings: dict[str, Any], inputs: Iterable[Input]) -> Iterator["Output"]:
+def open_output(job: Job, settings: dict[str, Any], inputs: Iterable[Input]) -> Generator["Output"]:
     """The job's folder, rid of all that is not true of `inputs`."""
     folders = [folder for product in job.products for folder in product.folders]
     names = [RESULTS, *folders, *(EXPORTS[format].name for format in job.formats)]

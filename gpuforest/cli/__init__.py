@@ -34,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         subparser.set_defaults(run=command.run)
     if argv and argv[0] in COMMANDS:
         # Only a command's own parser lets options stand between its inputs.
-        arguments = subparsers.choices[argv[0]].parse_intermixed_args(_without_separator(argv[1:]))
+        arguments = subparsers.choices[argv[0]].parse_intermixed_args(argv[1:])
     else:
         arguments = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A file's name must not stop a run in an ASCII locale.
@@ -49,12 +49,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(error, SOME_FAILED)
     except KeyboardInterrupt:
         return _fail("interrupted", INTERRUPTED)
-
-
-def _without_separator(argv: Sequence[str]) -> list[str]:
-    """Before Python 3.13, parse_intermixed_args forgets a "--". The names after it are respelled to need none."""
-    end = argv.index("--") if "--" in argv else len(argv)
-    return [*argv[:end], *(f"./{name}" if name.startswith("-") else name for name in argv[end + 1 :])]
 
 
 def _fail(reason: object, status: int) -> int:

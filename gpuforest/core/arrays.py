@@ -1,15 +1,14 @@
 """Helpers for arrays that may live on either device."""
 
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 
-Array: TypeAlias = np.ndarray
+type Array = np.ndarray
 """A NumPy or a CuPy array, whichever the backend holds. CuPy has no type stubs, and mirrors NumPy's interface."""
-Value = TypeVar("Value")
 
 
-def present(value: Value | None) -> Value:
+def present[Value](value: Value | None) -> Value:
     """An optional value that the caller knows to be there."""
     assert value is not None
     return value

@@ -3,14 +3,11 @@
 import logging
 import sys
 from collections.abc import Iterable
-from typing import TypeVar
 
 from tqdm import tqdm
 
-Item = TypeVar("Item")
 
-
-def progress(items: Iterable[Item], title: str, total: int | None = None, done: int = 0) -> Iterable[Item]:
+def progress[Item](items: Iterable[Item], title: str, total: int | None = None, done: int = 0) -> Iterable[Item]:
     """Shows the time left whenever the `gpuforest` logger shows progress; seldom when writing to a log file."""
     quiet = not logging.getLogger("gpuforest").isEnabledFor(logging.INFO)
     interval = 0.2 if sys.stderr.isatty() else 30

@@ -1,14 +1,14 @@
 """Writing a file so that readers see the old contents or the new, never a part, and a failure names it."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 
 @contextmanager
-def naming_failures(path: str | os.PathLike[str], draft: str | os.PathLike[str] | None = None) -> Iterator[None]:
+def naming_failures(path: str | os.PathLike[str], draft: str | os.PathLike[str] | None = None) -> Generator[None]:
     """Puts `path` in an OSError that names no file, as a full disk's does, or that names its `draft`."""
     try:
         yield
@@ -19,7 +19,7 @@ def naming_failures(path: str | os.PathLike[str], draft: str | os.PathLike[str] 
 
 
 @contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
+def atomic_write(path: Path) -> Generator[BinaryIO]:
     draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     with naming_failures(path, draft):
         try:

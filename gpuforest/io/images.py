@@ -1,7 +1,7 @@
 """Decoding image files, and viewing users' arrays as images."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from functools import cache
 from io import BufferedReader, BytesIO, TextIOBase
@@ -144,7 +144,7 @@ def write_image(path: Path, image: np.ndarray) -> None:
 
 
 @contextmanager
-def _as_input_error(prefix: str = "") -> Iterator[None]:
+def _as_input_error(prefix: str = "") -> Generator[None]:
     try:
         yield
     except Image.DecompressionBombError:

@@ -1,7 +1,7 @@
 """A forward pass and its stored weights, made ready to run on a device."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +15,9 @@ from gpuforest.nets.graph_layers import GraphLayers
 from gpuforest.nets.layers import InferenceLayers
 from gpuforest.nets.onnx_format import serialise
 
-Forward: TypeAlias = Callable[..., Sequence[Any]]
+type Forward = Callable[..., Sequence[Any]]
 """From arrays with a row for each face to a sequence of such arrays."""
-Builder: TypeAlias = Callable[[InferenceLayers], Forward]
+type Builder = Callable[[InferenceLayers], Forward]
 
 
 def load_network(backend: Backend, stored: Mapping[str, np.ndarray], build: Builder, exact: bool = False) -> Forward:

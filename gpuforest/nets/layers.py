@@ -5,13 +5,13 @@ Maps are (faces, rows, columns, channels). Besides these methods, a forward pass
 """
 
 from collections.abc import Callable
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 
 from gpuforest.backend import Window
 
-Tensor: TypeAlias = Any
+type Tensor = Any
 """What an implementation computes with: an array, a PyTorch tensor or a node of a graph."""
 
 POINTWISE, SAME = Window(), Window(3, padding=1)

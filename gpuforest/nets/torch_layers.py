@@ -1,6 +1,6 @@
 """Network layers in PyTorch, for training. A layer's weights are made when the network first asks for it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -133,7 +133,7 @@ class TorchLayers(nn.Module):
             norm.bias.copy_(self.constant(weights[f"{name}.bias"]))
 
     @contextmanager
-    def measuring_norms(self) -> Iterator[None]:
+    def measuring_norms(self) -> Generator[None]:
         """After `adopt`, one forward pass within this unfolds the batch norms, so that they may train again."""
 
         def measure(norm: Any, inputs: tuple[Tensor]) -> None:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, cast
+from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 
@@ -16,9 +16,6 @@ from gpuforest.core.settings import Section
 from gpuforest.nets.inference import Builder, Forward, load_network
 from gpuforest.nets.layers import InferenceLayers
 from gpuforest.nets.weights import dequantise
-
-Extra = TypeVar("Extra")
-Inference = TypeVar("Inference", bound=Section)
 
 
 class DataSize(NamedTuple):
@@ -62,7 +59,7 @@ class FaceBatch:
         """Leave something else for later stages, in a type that the giver's module defines."""
         self._extras[type(extra)] = extra
 
-    def offered(self, kind: type[Extra]) -> Extra | None:
+    def offered[Extra](self, kind: type[Extra]) -> Extra | None:
         return self._extras.get(kind)
 
 
@@ -85,7 +82,7 @@ class Cropper:
         return self.cut(views, self.transforms(similarities), channels)
 
 
-class Stage(ABC, Generic[Inference]):
+class Stage[Inference: Section](ABC):
     """A step of a model. It is built from settings and plain host arrays, which are all that a file keeps of it.
 
     Its trainer is `train_KIND` in `gpuforest/training/KIND.py`.
@@ -187,7 +184,7 @@ def _rebuilt(kind: type[Stage], settings: Section, arrays: Any, scheme: Scheme, 
     return kind(settings, arrays, scheme, get_backend(device))
 
 
-class CalibratedStage(Stage[Inference]):
+class CalibratedStage[Inference: Section](Stage[Inference]):
     """A stage whose convolutions can run in 8 bits, once training has measured the ranges of their outputs."""
 
     eight_bit = True

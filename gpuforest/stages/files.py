@@ -1,6 +1,6 @@
 """Stages in a model file, and the files that ship with the package."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -91,7 +91,7 @@ def write_stages(
 
 
 @contextmanager
-def blaming(path: Path) -> Iterator[None]:
+def blaming(path: Path) -> Generator[None]:
     try:
         yield
     except (ValueError, KeyError, TypeError, IndexError, AttributeError, ArithmeticError) as error:

@@ -6,11 +6,11 @@ time on the device. Which images share a call depends on the inputs alone, never
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from gpuforest.core.errors import InputError
 from gpuforest.core.threads import chunked
 from gpuforest.faces import Faces
 from gpuforest.faces.predictor import Predictor
-
-Item = TypeVar("Item")
 
 PIXELS_PER_FILE_BYTE = 4
 """A guess at a photo's size before it is opened. It only spreads large photos over threads."""
@@ -43,7 +41,7 @@ class Batch:
     faces: Faces | None = None
 
 
-def predict_batches(
+def predict_batches[Item](
     model: Predictor, items: Iterable[Item], load: Callable[[Item], Loaded], **options: Any
 ) -> Iterator[Batch]:
     """Load and predict the items, holding few pixels at a time. One bad item does not stop the rest."""
@@ -70,7 +68,7 @@ class _Turns:
         self._entrance, self._places = threading.Lock(), threading.Semaphore(GPU_CALLERS)
 
     @contextmanager
-    def take(self, alone: bool) -> Iterator[None]:
+    def take(self, alone: bool) -> Generator[None]:
         with ExitStack() as taken:
             with self._entrance:
                 for _ in range(GPU_CALLERS if alone else 1):

@@ -1,7 +1,7 @@
 """Composing the training settings with Hydra."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, cast
@@ -39,7 +39,7 @@ def search_path(config_dir: Path | None) -> list[str]:
 
 
 @contextmanager
-def own_hydra() -> Iterator[Any]:
+def own_hydra() -> Generator[Any]:
     """Hydra to ourselves, set to our configs, even inside a program that uses it too, with its errors as ours."""
     with _hydra_lock:
         theirs, GlobalHydra.instance().hydra = GlobalHydra.instance().hydra, None

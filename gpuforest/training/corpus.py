@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -24,7 +23,6 @@ from gpuforest.training.eyelids import eyes_of, is_shut
 from gpuforest.training.shapes import ShapePrior, mean_shape
 
 logger = logging.getLogger(__name__)
-Item = TypeVar("Item")
 
 SAMPLE_SPAN = 2.2  # Faces of surroundings that are kept.
 FOREIGN_WEIGHT = 0.5  # Other schemes place a point of the same name a little differently.
@@ -117,7 +115,7 @@ def label_probabilities(faces: Sequence[TrainingSample], flags: bool = False) ->
     return weights / weights.sum()
 
 
-def draw(faces: Sequence[Item], count: int, probabilities: np.ndarray, random: np.random.Generator) -> list[Item]:
+def draw[Item](faces: Sequence[Item], count: int, probabilities: np.ndarray, random: np.random.Generator) -> list[Item]:
     """Faces in random order, each as often as its probability says, give or take one."""
     marks = (np.arange(count) + random.random()) / count
     order = random.permutation(len(probabilities))

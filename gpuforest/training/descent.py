@@ -4,7 +4,7 @@ These networks are chains, so the backward pass is a stack of functions from one
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +20,7 @@ MOMENTUM = 0.9
 # An odd polynomial that, applied again and again, drives a matrix's singular values to about 1 (Muon).
 ORTHOGONALISER = (3.4445, -4.7750, 2.0315)
 ADAPTING_RATE = 0.25
-Step: TypeAlias = Callable[[Array], Any]
+type Step = Callable[[Array], Any]
 """From the gradient at a layer's outputs to that at its inputs, which the first layer need not give."""
 
 

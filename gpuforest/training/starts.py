@@ -1,7 +1,6 @@
 """Augmented faces as a stage will meet them: from a detector's imperfect box, through the stages before it."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -17,7 +16,6 @@ from gpuforest.training.augmentation import Examples, compose, jitter
 from gpuforest.training.corpus import TrainingSample
 from gpuforest.training.job import Job, similarities_of, spans
 
-Result = TypeVar("Result")
 GOOD_FIT = 0.06  # Mean point error in face units: about 10% of the eye distance.
 GOOD_START = (0.05, 0.08, 8)  # Deviations of shift, scale and roll.
 OWN_BOX_SHARE = 0.4  # A data set's box is far off a profile's middle, as a detector's is.
@@ -30,7 +28,9 @@ def canvas(face_size: int) -> Crop:
     return Crop(2 * face_size, face_size, 0.05)
 
 
-def in_chunks(job: Job, title: str, count: int, work: Callable[[slice], Result], size: int = CHUNK) -> list[Result]:
+def in_chunks[Result](
+    job: Job, title: str, count: int, work: Callable[[slice], Result], size: int = CHUNK
+) -> list[Result]:
     """`work` on each run of `size` of `count` things, spread over the device."""
     chunks = spans(count, size)
     waves = progress(spans(len(chunks), max(CHUNKS_AT_ONCE, 2 * cv2.getNumberOfCPUs())), title)

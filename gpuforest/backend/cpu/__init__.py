@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -13,7 +13,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from gpuforest.backend import constants
-from gpuforest.backend.base import Backend, Item, Result, Views
+from gpuforest.backend.base import Backend, Views
 from gpuforest.backend.cpu import colour_crop, crop, octaves, patches, planes, reads, scan, trees
 
 
@@ -77,7 +77,7 @@ class CpuBackend(Backend):
         table[:, constants.VIEW_LEFT :] = windows
         return Views(table, images)
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def map[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         items = list(items)
         if len(items) < 2 or hasattr(self._inside, "pool"):
             return [function(item) for item in items]
@@ -86,7 +86,7 @@ class CpuBackend(Backend):
             return list(spread(function, items))
 
     @contextmanager
-    def _one_blas_thread(self) -> Iterator[None]:
+    def _one_blas_thread(self) -> Generator[None]:
         """BLAS's own threads would fight the pool's. Its limit is global, so the last caller restores it."""
         with self._lock:
             self._callers += 1

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backend import constants
-from gpuforest.backend.base import Item, Result, Views
+from gpuforest.backend.base import Views
 from gpuforest.backend.cpu import CpuBackend
 from gpuforest.backend.cuda.kernels import CudaKernels
 from gpuforest.backend.cuda.large_faces import SplitViews, crop_large_faces, split_views
@@ -123,11 +123,11 @@ class CudaBackend(CudaLayers):
             crop_large_faces(self, self._host, views, transforms, crops)
         return crops
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def map[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         with self.active():
             return [self._in_turn(function, item) for item in items]
 
-    def map_on_cores(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def map_on_cores[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         def on_this_device(item: Item) -> Result:
             with self.active():
                 return function(item)
@@ -135,7 +135,7 @@ class CudaBackend(CudaLayers):
         with self.active():
             return self._host.map(on_this_device, items)
 
-    def _in_turn(self, function: Callable[[Item], Result], item: Item) -> Result:
+    def _in_turn[Item, Result](self, function: Callable[[Item], Result], item: Item) -> Result:
         if getattr(self._thread, "has_turn", False):
             return function(item)
         with self._turns:

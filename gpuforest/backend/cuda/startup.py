@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
@@ -52,7 +52,7 @@ def ensure_writable_cache() -> None:
 
 
 @contextmanager
-def failing_as(cause: str) -> Iterator[None]:
+def failing_as(cause: str) -> Generator[None]:
     """CuPy's errors share no base class, so any of them becomes a DeviceError."""
     try:
         yield
@@ -63,7 +63,7 @@ def failing_as(cause: str) -> Iterator[None]:
 
 
 @contextmanager
-def compile_notice() -> Iterator[None]:
+def compile_notice() -> Generator[None]:
     """Explain a long wait. CuPy does not tell whether its cache holds the kernels."""
     timer = threading.Timer(1, logger.warning, ["Compiling the CUDA kernels. They are cached for later runs."])
     timer.start()

@@ -6,7 +6,7 @@ memory in use. All work therefore goes to the device's default stream. A chunk f
 
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from typing import Any
 
@@ -19,7 +19,7 @@ class Streams(threading.local):
         self._callers: set[int] | None = None  # The other streams that this thread's call has to do with.
 
     @contextmanager
-    def active(self) -> Iterator[None]:
+    def active(self) -> Generator[None]:
         """Work in here follows what the caller has queued, and comes before what it queues next."""
         with self._cuda.Device(self._device):
             caller, own, outer = self._cuda.get_current_stream().ptr, self._cuda.Stream.null, self._callers

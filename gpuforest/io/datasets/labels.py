@@ -1,6 +1,6 @@
 """What a format's reader hands over, before the scheme and any missing boxes are settled."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -32,7 +32,7 @@ class Labels:
     faults: list[Problem] = field(default_factory=list)
 
     @contextmanager
-    def entry(self, origin: str) -> Iterator[None]:
+    def entry(self, origin: str) -> Generator[None]:
         """Note a malformed entry and go on, so that one run of `gpuforest check` finds them all."""
         try:
             yield

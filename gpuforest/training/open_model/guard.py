@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -33,7 +33,7 @@ def _install_hook() -> None:
 
 
 @contextmanager
-def only_open_sources(data: Path, *own: Path) -> Iterator[None]:
+def only_open_sources(data: Path, *own: Path) -> Generator[None]:
     """Within it, opening any other data set or bundled model raises, in any thread. `own` are the run's files."""
     guarded = [path.resolve() for path in (PRETRAINED, data, *data.iterdir())]
     allowed = [*own, *(data / name for name in ALLOWED_DATA), *(PRETRAINED / name for name in ALLOWED_WEIGHTS)]

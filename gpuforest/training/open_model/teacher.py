@@ -3,7 +3,6 @@
 import logging
 import subprocess
 import sys
-import venv
 import zlib
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,6 +15,7 @@ from gpuforest.training.job import Arrays, read_arrays, write_arrays
 logger = logging.getLogger(__name__)
 
 RELEASE = "mediapipe==0.10.21"  # Its wheel holds the networks, which later releases download.
+PYTHONS = ">=3.9,<3.13"  # That release has no wheels for later ones.
 SCRIPT = Path(__file__).with_name("run_mediapipe.py")
 
 
@@ -30,7 +30,9 @@ def mediapipe_labels(photos: np.ndarray, path: Path, python: Path | None) -> Arr
             source, output = Path(scratch, "photos.npy"), Path(scratch, "labels.npz")
             np.save(source, photos)
             logger.info("Labelling %d photos with MediaPipe", len(photos))
-            subprocess.run([python or _installed(Path(scratch, "venv")), "-I", SCRIPT, source, output], check=True)
+            subprocess.run(
+                [python or install_mediapipe(Path(scratch, "venv")), "-I", SCRIPT, source, output], check=True
+            )
             write_arrays(path, read_arrays(output) | {"checksum": np.array(checksum)}, compress=True)
     labels = read_arrays(path)
     if labels.get("checksum") != checksum:
@@ -38,8 +40,10 @@ def mediapipe_labels(photos: np.ndarray, path: Path, python: Path | None) -> Arr
     return labels
 
 
-def _installed(folder: Path) -> Path:
-    venv.create(folder, with_pip=True)
+def install_mediapipe(folder: Path, *others: str) -> Path:
+    """The Python of a new environment with MediaPipe and the `others`. uv finds or fetches the Python."""
+    uv = [sys.executable, "-m", "uv", "--quiet"]
+    subprocess.run([*uv, "venv", "--no-project", "--clear", "--python", PYTHONS, folder], check=True)
     python = folder / ("Scripts" if sys.platform == "win32" else "bin") / "python"
-    subprocess.run([python, "-m", "pip", "install", "--quiet", RELEASE], check=True)
+    subprocess.run([*uv, "pip", "install", "--python", python, RELEASE, *others], check=True)
     return python
