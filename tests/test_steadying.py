@@ -26,7 +26,7 @@ def steadied(fits):
     steady, shown = Steady.of(fits[0]), []
     for fit in fits:
         steady = steady.corrected(fit)
-        shown.append(steady.shown(fit))
+        shown.append(steady.shown(fit, 0))
     return shown
 
 

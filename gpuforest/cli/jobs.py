@@ -67,9 +67,12 @@ def add_running_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run_from(arguments: argparse.Namespace, **own: Any) -> int:
     """Run the job that the shared arguments and the command's `own` fields of `Job` make. Gives the exit status."""
+    import cv2
+
     from gpuforest.batch.job import Job
     from gpuforest.batch.runner import Plan, run_job
 
+    cv2.setNumThreads(0)  # The job's threads fill the cores, and OpenCV's would spin beside them.
     if arguments.workers and arguments.scheduler != "local":
         raise InputError("--workers needs --scheduler local")
     job = Job(

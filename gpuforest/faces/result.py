@@ -52,9 +52,10 @@ class Faces:
     pose_network: str = "face3d"
 
     def __post_init__(self) -> None:
+        count = len(self)
         for name, array in self._arrays().items():
-            if len(array) != len(self):
-                raise ValueError(f"{name} has {len(array)} rows; expected {len(self)}")
+            if len(array) != count:
+                raise ValueError(f"{name} has {len(array)} rows; expected {count}")
 
     def __len__(self) -> int:
         return len(self.image_index)

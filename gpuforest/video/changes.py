@@ -19,40 +19,43 @@ class Changes:
     """searched: samples of the frame, each as it was when it was last searched. credit: the searches saved up.
 
     busy: for each sample, the frames that it must yet stay unchanged to count as quiet.
+    waited: the frames since the last search.
     """
 
     searched: np.ndarray | None = None
     busy: np.ndarray | None = None
     credit: float = MOST_CREDIT
+    waited: int = 0
 
     def note_search(self, samples: np.ndarray) -> None:
-        self.searched = samples
+        self.searched, self.waited = samples, 0
         if self.busy is None or self.busy.shape != samples.shape:
             self.busy = np.zeros_like(samples)
 
-    def earn(self, searches: float) -> None:
-        self.credit = min(self.credit + searches, MOST_CREDIT)
+    def next_frame(self, earned: float) -> None:
+        self.credit, self.waited = min(self.credit + earned, MOST_CREDIT), self.waited + 1
 
     def region(
-        self, samples: np.ndarray, shape: tuple[int, ...], known: np.ndarray, due: bool
+        self, samples: np.ndarray, shape: tuple[int, ...], known: np.ndarray, interval: int
     ) -> tuple[slice, slice] | None:
         """The rows and columns of a frame of this shape to search now, if any have changed.
 
         known: (F, 4) boxes of the faces that are being followed.
-        Unless a search is `due`, it takes a change in a quiet place, and credit.
+        Within `interval` frames of the last search, it takes a change in a quiet place, and credit.
         """
         if self.searched is None or self.busy is None or self.searched.shape != samples.shape:
             self.note_search(samples)
             return slice(0, shape[0]), slice(0, shape[1])
-        steps = np.divide(shape[1::-1], samples.shape[::-1])
+        steps, due = np.divide(shape[1::-1], samples.shape[::-1]), self.waited >= interval
         least = max(LEAST_CHANGE, CONTRAST_SHARE * cv2.meanStdDev(samples)[1].item())
-        changed = (cv2.absdiff(samples, self.searched) > least) * np.uint8(255)
-        for x0, y0, x1, y1 in np.maximum(known / np.tile(steps, 2) + [0, 0, 1, 1], 0).astype(int).tolist():
+        changed = cv2.threshold(cv2.absdiff(samples, self.searched), least, 255, cv2.THRESH_BINARY)[1]
+        for x0, y0, x1, y1 in np.maximum(known / [*steps, *steps] + [0, 0, 1, 1], 0).astype(int).tolist():
             changed[y0:y1, x0:x1] = 0
         dense = cv2.blur(changed, (SAMPLES_PER_FACE, SAMPLES_PER_FACE)) > CHANGED_SHARE * 255
         surprise = np.count_nonzero(dense & (self.busy == 0)) >= SAMPLES_PER_FACE**2
-        self.busy = np.where(dense, np.uint8(QUIET_FRAMES), np.maximum(self.busy, 1) - 1)
+        self.busy = np.maximum(dense * np.uint8(QUIET_FRAMES), self.busy - (self.busy > 0))
         x, y, width, height = cv2.boundingRect(dense.view(np.uint8))
+        self.waited = 0 if due else self.waited
         if not width or not (due or surprise):
             return None
         # A part of a face may be as bright as what it came in front of.
@@ -61,7 +64,7 @@ class Changes:
         cost = max(samples[y0:y1, x0:x1].size / samples.size, LEAST_COST)
         if not due and cost > self.credit:
             return None
-        self.credit -= 0 if due else cost
+        self.credit, self.waited = self.credit - (0 if due else cost), 0
         self.searched[y0:y1, x0:x1] = samples[y0:y1, x0:x1]
         return slice(int(y0 * steps[1]), int(y1 * steps[1]) + 1), slice(int(x0 * steps[0]), int(x1 * steps[0]) + 1)
 

@@ -18,7 +18,7 @@ class Flow:
         self._extent = (np.clip(points.max(axis=0) + size / 2, 0, limits).astype(int) - self._corner) // self._step
         # A hand in front of the face has a motion of its own.
         anchors = points if visibility is None else points[visibility >= 0.5]
-        anchors = anchors[:: max(1, len(anchors) // MOST_ANCHORS)]
+        anchors = anchors[:: len(anchors) // MOST_ANCHORS + 1]
         self._anchors = ((anchors - self._corner + 0.5) / self._step - 0.5).astype(np.float32)
         self._before = self._patch(image) if len(anchors) >= FEWEST_ANCHORS and self._extent.min() >= 16 else None
 

@@ -15,7 +15,7 @@ from gpuforest.core.threads import PIXEL_BUDGET
 from gpuforest.faces import Faces
 from gpuforest.faces.predictor import Predictor
 
-NEAR = 0.1  # In face sizes. A detector's boxes are further off, and the models are trained on those.
+NEAR = 0.15  # In face sizes, x and y together. The boxes that the models learn from are as far off on average.
 LEAST_BATCH, MOST_BATCH = 2, 10
 
 
@@ -28,7 +28,7 @@ class Starts:
 
     def keep_near(self, points: np.ndarray) -> None:
         if self.points is not None and self.points.shape == points.shape:
-            gaps = np.abs(points - self.points).mean(axis=1).sum(axis=1)
+            gaps = np.abs(points - self.points).sum(axis=(1, 2)) / points.shape[1]
             if (gaps < NEAR * np.ptp(points, axis=1).max(axis=1)).all():
                 self.age += 1
                 return

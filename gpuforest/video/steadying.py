@@ -5,6 +5,7 @@ only corrects them: a little where they differ by its usual noise, and fully whe
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import cv2
 import numpy as np
@@ -20,6 +21,7 @@ POINT_NOISE = (0.002, 0.007)  # The least and the most that is taken for usual, 
 VISIBILITY_NOISE = (0.03, 0.08)
 REAL_MASK_CHANGE = 0.3 * 255  # Of the mean over a square of MASK_BOX of the mask's side.
 MASK_BOX = 1 / 16
+_MASK_GAINS = np.minimum(STEADY_GAIN + (np.arange(256) / REAL_MASK_CHANGE) ** 4, 1).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -66,15 +68,15 @@ class Steady:
         visibility = present(self.visibility) + shares * changes
         return Steady(points, point_noise, visibility, noise, _blended(present(self.mask), mask), matrix)
 
-    def shown(self, fit: Faces) -> Faces:
+    def shown(self, fit: Faces, track_id: int) -> Faces:
         """The fit, with these results in place of its own."""
-        boxes = fit.boxes + np.tile((self.points - fit.points[0]).mean(axis=0), 2)
-        fit = replace(fit, points=self.points[None].copy(), boxes=boxes)
-        if self.visibility is None:
-            return fit
-        inside = ((self.points >= -0.5) & (self.points <= fit.image_sizes[0, ::-1] - 0.5)).all(axis=1)
-        mask, matrix = present(self.mask)[None].copy(), present(self.mask_matrix)[None].copy()
-        return replace(fit, visibility=(self.visibility * inside)[None], crop_masks=mask, mask_matrices=matrix)
+        shift = (self.points - fit.points[0]).sum(axis=0) / len(self.points)
+        own: dict[str, Any] = {"points": self.points, "boxes": (fit.boxes.reshape(2, 2) + shift).ravel()}
+        if self.visibility is not None:
+            inside = ((self.points >= -0.5) & (self.points <= fit.image_sizes[0, ::-1] - 0.5)).all(axis=1)
+            own |= {"visibility": self.visibility * inside, "crop_masks": self.mask, "mask_matrices": self.mask_matrix}
+        rows: dict[str, Any] = {name: values[None].copy() for name, values in own.items()}
+        return replace(fit, track_ids=np.array([track_id]), **rows)
 
 
 def _gains(gaps: np.ndarray, usual: np.ndarray, limits: tuple[float, float]) -> tuple[np.ndarray, np.ndarray]:
@@ -90,7 +92,6 @@ def _after(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _blended(before: np.ndarray, now: np.ndarray) -> np.ndarray:
-    changes, side = cv2.subtract(now, before, dtype=cv2.CV_32F), int(MASK_BOX * len(now)) | 1
-    surprise = np.square(cv2.blur(np.abs(changes), (side, side)) * np.float32(1 / REAL_MASK_CHANGE))
-    steps = np.minimum(STEADY_GAIN + surprise * surprise, 1) * changes
-    return cv2.add(before, steps, dtype=cv2.CV_8U)
+    side = int(MASK_BOX * len(now)) | 1
+    gains = cv2.LUT(cv2.blur(cv2.absdiff(now, before), (side, side)), _MASK_GAINS)
+    return cv2.blendLinear(now, before, gains, 1 - gains)

@@ -21,12 +21,11 @@ from gpuforest.video.steadying import Steady
 from gpuforest.video.tracks import SAME_PLACE, Track, array_from_json, array_to_json, best_pairs, overlaps, resumed
 
 LOST_BELOW = 0.3
-BETTER_BY = (
-    0.15  # A detection replaces a live track's fit, or under `max_faces` the track, if it scores this much more.
-)
+# A detection replaces a live track's fit, or under `max_faces` the track, if it scores this much more.
+BETTER_BY = 0.15
 MERGED_OVERLAP = 0.6
 SEARCHES_PER_INTERVAL = 0.4  # The credit, in whole frames, for searches that are not due.
-WHOLE_EVERY = 3  # One due search in so many takes the whole frame, for a face that was missed and keeps still.
+WHOLE_EVERY = 3  # Intervals between searches of the whole frame, for a face that was missed and keeps still.
 BLANKED = 0.8  # Of a followed face's box, so that a search of its surroundings does not fit it again.
 
 
@@ -45,7 +44,7 @@ class Tracker:
 
     A pickled or deep-copied tracker goes on from the frame that it had reached.
 
-    detect_every: frames between searches for new faces. A change where all was quiet is searched at once.
+    detect_every: the most frames between searches for new faces. A change where all was quiet is searched at once.
     patience: frames for which a lost face keeps its id.
     smooth: False gives each frame's own fit.
     color, detector, min_size, min_score, max_faces, rolls: as for `Model.predict`.
@@ -92,12 +91,12 @@ class Tracker:
         own_detector = self._detection.get("detector") is not None
         whole = due and (own_detector or self._frames_seen % (WHOLE_EVERY * self._detect_every) == 0)
         self._frames_seen += 1
-        self._changes.earn(SEARCHES_PER_INTERVAL / self._detect_every)
+        self._changes.next_frame(SEARCHES_PER_INTERVAL / self._detect_every)
         found: Faces | None
         if whole or not fits or len(fits) < len(live):
             found = self._search_frame(image, all_rolls=due or bool(live))
         else:
-            found = None if own_detector else self._search_changes(image, fits, due)
+            found = None if own_detector else self._search_changes(image, fits)
         if found is not None and len(found):
             self._take_detections(image, found, fits)
         for track in self._tracks:
@@ -110,20 +109,21 @@ class Tracker:
 
     def state(self) -> dict[str, Any]:
         """What the tracker remembers, as JSON values. That includes a coarse copy of the frame, but not the model."""
+        changes = self._changes
         return {
             "counts": [self._frames_seen, self._tracks_made],
             "tracks": [track.to_json() for track in self._tracks],
-            "changes": [array_to_json(self._changes.searched), array_to_json(self._changes.busy), self._changes.credit],
+            "changes": [array_to_json(changes.searched), array_to_json(changes.busy), changes.credit, changes.waited],
             "starts": [array_to_json(self._starts.points), self._starts.age],
             "reference": array_to_json(self._looks.reference if self._looks else None),
         }
 
     def restore(self, state: dict[str, Any], frame: Any) -> None:
         """Go on from a `state` that was taken just after `update(frame)`."""
-        image, (searched, busy, credit) = as_image(frame, self._color), state["changes"]
+        image, (searched, busy, *counts) = as_image(frame, self._color), state["changes"]
         self._frames_seen, self._tracks_made = state["counts"]
         self._tracks = [Track.from_json(values) for values in state["tracks"]]
-        self._changes = Changes(array_from_json(searched), array_from_json(busy), credit)
+        self._changes = Changes(array_from_json(searched), array_from_json(busy), *counts)
         self._starts = Starts(array_from_json(state["starts"][0]), state["starts"][1])
         self._looks = Looks(array_from_json(state["reference"])) if state["reference"] else None
         for track in self._tracks:
@@ -142,7 +142,7 @@ class Tracker:
                 track.steady = track.steady.carried(track.flow.motion(image))
         self._starts.keep_near(np.stack([track.steady.points for track in live]))
         refined = refine(image, self._starts)
-        shared, least = overlaps(refined.points, refined.points), max(LOST_BELOW, self._selection.min_score or 0)
+        least = max(LOST_BELOW, self._selection.min_score or 0)
         fits: dict[int, _Fit] = {}
         for row, track in enumerate(live):
             look = self._look(image, refined.points[row])
@@ -150,7 +150,8 @@ class Tracker:
             track.gone = bool(
                 look @ track.look < SAME_HEAD and self._look(image, track.steady.points) @ track.look < SAME_HEAD
             )
-            if not track.gone and refined.scores[row] >= least and not (shared[row, list(fits)] > MERGED_OVERLAP).any():
+            merged = fits and overlaps(refined.points[[row]], refined.points[list(fits)]).max() > MERGED_OVERLAP
+            if not track.gone and refined.scores[row] >= least and not merged:
                 fits[row] = _Fit(refined[row], look)
         return {live[row]: fit for row, fit in fits.items()}
 
@@ -168,11 +169,11 @@ class Tracker:
         self._changes.note_search(self._sampled(image))
         return found
 
-    def _search_changes(self, image: np.ndarray, fits: dict[Track, _Fit], due: bool) -> Faces | None:
+    def _search_changes(self, image: np.ndarray, fits: dict[Track, _Fit]) -> Faces | None:
         if len(fits) == self._selection.max_faces:
             return None
         known = np.concatenate([fit.face.boxes for fit in fits.values()])
-        if (region := self._changes.region(self._sampled(image), image.shape, known, due)) is None:
+        if (region := self._changes.region(self._sampled(image), image.shape, known, self._detect_every)) is None:
             return None
         part, corner = image[region].copy(), np.array([region[1].start, region[0].start], np.float32)
         inset = (known[:, 2:] - known[:, :2]) * (1 - BLANKED) / 2
@@ -218,4 +219,4 @@ class Tracker:
     def _settle(self, image: np.ndarray, track: Track, fit: _Fit) -> Faces:
         track.steady = track.steady.corrected(fit.face) if self._smooth else Steady.of(fit.face)
         track.look, track.flow = fit.look, Flow(image, track.steady.points, track.steady.visibility)
-        return replace(track.steady.shown(fit.face), track_ids=np.array([track.id]))
+        return track.steady.shown(fit.face, track.id)
