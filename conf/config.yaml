@@ -105,7 +105,7 @@ forest:
   thresholds: 2 # each with this many thresholds,
   node_samples: 400 # scored on at most this many samples.
   fewest_tests: 120 # A node with fewer samples tries fewer tests in proportion, down to this many.
-  single_share: 0.35 # Of the tests, which read one sub-region alone.
+  single_share: 0.35 # Of a classification node's tests, which read one sub-region alone.
   central_share: 0.5 # Of the sub-regions, drawn near the patch's centre.
   label_pairs: 16
   label_bits: 48

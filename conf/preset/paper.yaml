@@ -43,7 +43,7 @@ forest:
   thresholds: 2
   node_samples: 600
   fewest_tests: 50
-  single_share: 0.3
+  single_share: 0.6
   central_share: 0.5
   label_pairs: 32
   label_bits: 64

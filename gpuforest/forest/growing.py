@@ -138,7 +138,7 @@ class Grower:
             each = max(self.backend.work_bytes // (16 * size * width), 1)
             plan = [
                 self._picks(starts[nodes], usable[nodes], size),
-                self._candidates(len(nodes), tests),
+                self._candidates(len(nodes), tests, settings.single_share * classifying),
                 self._threshold_picks(usable[nodes], size),
                 *([self.label_reads(len(nodes))] if classifying else []),
             ]
@@ -175,7 +175,7 @@ class Grower:
         """(N, T) samples whose own differences serve as the thresholds."""
         return self.random.integers(np.minimum(usable, size)[:, None], size=(len(usable), self.settings.thresholds))
 
-    def _candidates(self, nodes: int, tests: int) -> np.ndarray:
+    def _candidates(self, nodes: int, tests: int, single_share: float) -> np.ndarray:
         """(nodes, tests, 2, 3) reads: two sub-regions of one channel (eq. 1), or one against the plane of zeros."""
         settings, shape = self.settings, (nodes, tests)
         first = self.random.integers(len(self.siblings), size=shape, dtype=np.int8)
@@ -188,7 +188,7 @@ class Grower:
             self.random.random((*shape, 2, 1), np.float32) < settings.central_share, np.abs(positions), 1
         )
         reads[..., 1:] = np.rint(positions * room[..., None])
-        reads[self.random.random(shape, np.float32) < settings.single_share, 1] = (len(self.siblings), 0, 0)
+        reads[self.random.random(shape, np.float32) < single_share, 1] = (len(self.siblings), 0, 0)
         return reads
 
     def _score(
