@@ -18,6 +18,7 @@ from gpuforest.training.augmentation import Examples
 from gpuforest.training.corpus import Corpus, TrainingSample, draw, label_probabilities
 from gpuforest.training.descent import descend
 from gpuforest.training.job import Arrays, Job
+from gpuforest.training.logistic import logistic_regression
 from gpuforest.training.starts import fit_targets, in_chunks, non_faces, run_stages, start_as_in_use
 
 BATCH = 64
@@ -76,13 +77,8 @@ def _observe_non_faces(job: Job, count: int) -> tuple[np.ndarray, ...]:
 
 def platt(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The gain and offset that make log-odds fit 0/1 labels best, drawn gently toward no change."""
-    inputs, unchanged = np.c_[logits, np.ones(len(logits))], np.array([1.0, 0.0])
-    fit, pull = unchanged.copy(), 20.0
-    for _ in range(50):
-        probabilities = (1 + np.tanh(inputs @ fit / 2)) / 2
-        curvature = inputs.T * np.maximum(probabilities * (1 - probabilities), 0.02) @ inputs + pull * np.eye(2)
-        fit -= np.linalg.solve(curvature, inputs.T @ (probabilities - labels) + pull * (fit - unchanged))
-    return fit.astype(np.float32)
+    features = np.c_[logits, np.ones(len(logits))]
+    return logistic_regression(features, labels, np.array([1.0, 0.0]), precision=20).astype(np.float32)
 
 
 def _train_visibility(job: Job, settings: VisibilitySettings, seen: Observed) -> Arrays:

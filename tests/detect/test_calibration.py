@@ -2,16 +2,16 @@ import numpy as np
 import pytest
 
 from gpuforest.detect import Candidates
-from gpuforest.training.detector.calibration import logistic_regression
 from gpuforest.training.detector.data import Photo
 from gpuforest.training.detector.validation import HeldOutSet, mirrored, turned
+from gpuforest.training.logistic import logistic_regression
 
 
 def test_regression_finds_the_weights_that_made_the_labels_and_keeps_the_prior_of_an_unseen_feature():
     random, true = np.random.default_rng(0), np.array([2, -1, 0.5, 0])
     features = np.c_[random.normal(size=(20_000, 2)), np.ones(20_000), np.zeros(20_000)]
     labels = random.logistic(size=20_000) < features @ true
-    np.testing.assert_allclose(logistic_regression(features, labels, np.full(4, 3.0)), [2, -1, 0.5, 3], atol=0.08)
+    np.testing.assert_allclose(logistic_regression(features, labels, np.full(4, 3.0), 4), [2, -1, 0.5, 3], atol=0.08)
 
 
 def test_a_face_is_hit_once_and_small_faces_regions_and_bystanders_are_ignored():

@@ -11,6 +11,7 @@ from gpuforest.detect.evidence import FEATURES
 from gpuforest.model import Model
 from gpuforest.training.detector.validation import HeldOutSet
 from gpuforest.training.job import Arrays
+from gpuforest.training.logistic import logistic_regression
 
 logger = logging.getLogger(__name__)
 
@@ -18,7 +19,6 @@ logger = logging.getLogger(__name__)
 FIRST_WEIGHTS = np.array([0.5, 0.5, 0.5, 1, 1, -2, -3, 1.5])
 STIFFNESS = 4.0  # The precision of a Gaussian prior about them.
 LEAST_GATHERED = -4.0
-NEWTON_STEPS = 20
 
 
 def calibrate(arrays: Arrays, model: Model, sets: Sequence[HeldOutSet]) -> Arrays:
@@ -29,17 +29,6 @@ def calibrate(arrays: Arrays, model: Model, sets: Sequence[HeldOutSet]) -> Array
         hits, false = held.outcomes(found[rows])
         features.append(np.c_[own[rows], held.fit_scores(model, found[rows])][hits | false])
         labels.append(hits[hits | false])
-    weights = logistic_regression(np.concatenate(features), np.concatenate(labels), FIRST_WEIGHTS)
+    weights = logistic_regression(np.concatenate(features), np.concatenate(labels), FIRST_WEIGHTS, STIFFNESS)
     logger.info("Weights: %s", dict(zip((*FEATURES, "fit"), weights.round(2).tolist(), strict=True)))
     return {"evidence_weights": weights.astype(np.float32)}
-
-
-def logistic_regression(features: np.ndarray, labels: np.ndarray, prior: np.ndarray) -> np.ndarray:
-    """The likeliest weights, by Newton's method. It starts from 0, where the curvature is greatest."""
-    weights = np.zeros(len(prior))
-    for _ in range(NEWTON_STEPS):
-        probabilities = 0.5 + 0.5 * np.tanh(features @ weights / 2)
-        slopes = features.T @ (labels - probabilities) + STIFFNESS * (prior - weights)
-        curvature = features.T * (probabilities * (1 - probabilities)) @ features + STIFFNESS * np.eye(len(prior))
-        weights += np.linalg.solve(curvature, slopes)
-    return weights
