@@ -28,7 +28,7 @@ SETTINGS = replace(
 
 
 def grow(backend, count=600, masked=400, grower=Grower, **changes):
-    """Plane 0 shows the mask, plane 1 is the x that the affinity follows, and plane 2 is noise."""
+    """Plane 0 shows the mask, plane 1 grows with the x that the affinity follows, and plane 2 is noise."""
     random = np.random.default_rng(0)
     masks = np.zeros((6, 2, SIDE, SIDE), np.uint8)
     for face in range(6):
@@ -36,7 +36,7 @@ def grow(backend, count=600, masked=400, grower=Grower, **changes):
     planes = np.zeros((6, 4, SIDE, SIDE), np.uint8)
     planes[:, 0], planes[:, 1], planes[:, 2] = (
         masks[:, 0],
-        np.arange(SIDE) * 10,
+        np.arange(SIDE) ** 2 * 0.48,  # Curved, so that a difference tells x too.
         random.integers(0, 256, (6, SIDE, SIDE)),
     )
     faces, rows, columns = random.integers(0, 6, count), *random.integers(4, SIDE - 4, (2, count))
@@ -72,6 +72,12 @@ def test_the_kind_of_node_decides_which_plane_the_root_reads(regression_depth, p
     grown = grow(get_backend("cpu"), regression_depth=regression_depth, classification_share=1, tests=100, depth=1)[0]
     assert grown.trees.reads[0, 0, 0] == plane
     assert len(grown.trees.children) == 3
+
+
+@pytest.mark.parametrize(("regression_depth", "alone"), [(1, False), (0, True)])
+def test_only_a_classification_node_reads_one_region_alone(regression_depth, alone):
+    grown = grow(get_backend("cpu"), regression_depth=regression_depth, classification_share=1, single_share=1, depth=1)
+    assert (grown[0].trees.reads[0, 1, 0] == 3) == alone
 
 
 def test_both_devices_grow_the_same_tree(cuda_backend):
