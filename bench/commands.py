@@ -6,6 +6,7 @@ python -m bench.commands DATA [--peers PYTHON] [--quick]
 import shutil
 import sys
 import tempfile
+from collections.abc import Sequence
 from contextlib import closing
 from itertools import cycle, islice
 from pathlib import Path
@@ -35,9 +36,10 @@ LARGE, DISTINCT, GRAIN = (4000, 3000), 20, 3
 FRAME_RATE = 30
 
 
-def predict(inputs: Path, *environment: str) -> float:
+def predict(inputs: Path, *options: str, environment: Sequence[str] = ()) -> float:
     output = inputs.with_name("out")
-    cost = cost_of("env", *environment, *held_to(CORES), *GPUFOREST, "predict", inputs, "-o", output, "--device", "cpu")
+    command = *GPUFOREST, "predict", inputs, "-o", output, "--device", "cpu", *options
+    cost = cost_of("env", *environment, *held_to(CORES), *command)
     shutil.rmtree(output)
     return cost.seconds
 
@@ -64,15 +66,15 @@ def make_video(data: Path, path: Path, count: int) -> None:
 
 
 def rows(data: Path, peers: Path, scratch: Path, share: float):
-    def row(work: str, inputs: Path, peer: str, seconds: float) -> tuple[object, ...]:
-        ours = predict(inputs)
+    def row(work: str, inputs: Path, peer: str, seconds: float, *options: str) -> tuple[object, ...]:
+        ours = predict(inputs, *options)
         return work, ours, peer, seconds, f"{seconds / ours:.2f}x"
 
     small, large, frames = (max(int(share * count), CORES) for count in (2000, 200, 3000))
     make_photos(scratch / "small", read_dataset(data / "300w/common.json").samples, small, 640, 480)
     shutil.copy(scratch / "small/000000.jpg", one := scratch / "one.jpg")
     cache = f"NUMBA_CACHE_DIR={scratch / 'kernels'}"
-    yield "The first run ever, on one photo", predict(one, cache), "", "", ""
+    yield "The first run ever, on one photo", predict(one, environment=[cache]), "", "", ""
     predict(one)
     yield "A later run, on one photo", median(predict(one) for _ in range(3)), "", "", ""
     yield "`gpuforest --help`", cost_of(*GPUFOREST, "--help").seconds, "", "", ""
@@ -83,6 +85,7 @@ def rows(data: Path, peers: Path, scratch: Path, share: float):
     make_large_photos(data, scratch / "large", large)
     decoding = cost_of(*held_to(CORES), sys.executable, PEERS, "decode", scratch / "large", CORES).seconds
     yield row(f"{large:,} JPEGs of 12 megapixels", scratch / "large", "Decoding them alone", decoding)
+    yield row("The same, with `--min-size 80`", scratch / "large", "Decoding them alone", decoding, "--min-size", "80")
 
     make_video(data, clip := scratch / "clip.mp4", frames)
     mediapipe = float(output_of(*held_to(CORES), peers, PEERS, "video", clip))

@@ -14,7 +14,7 @@ from gpuforest.core.threads import runs_of
 from gpuforest.detect.candidates import Candidates, Clash
 from gpuforest.detect.cascade import TURNED, UPRIGHT, Cascade
 from gpuforest.detect.evidence import FEATURES, NETWORKS, weighed
-from gpuforest.detect.pyramid import Pyramid, whole_windows
+from gpuforest.detect.pyramid import BAND_LIMITS, Pyramid, whole_windows
 from gpuforest.detect.verifiers import CONFIRM, REVIEW, SCREEN, Verifier
 from gpuforest.io.inputs import Images
 from gpuforest.io.model_files import read_model_file
@@ -23,6 +23,7 @@ from gpuforest.stages.files import PRETRAINED, blaming
 MIN_SIZES = (8, 100_000)
 ROLLS = ("auto", "all", "upright")
 SIZE_TOLERANCE = 0.75  # Of `min_size`: a face of just that size may be measured as smaller.
+LARGE_PHOTO = 1.5  # Its tiny faces reach this many times `min_size`, and so take over half of the search.
 # In log-odds of a face, which the stored weights calibrate.
 KEPT = -math.log(3)  # A missed face costs as much as three false alarms.
 HOPELESS = -3.8  # It is not worth the next network. A lower limit found no more held-out faces.
@@ -74,11 +75,12 @@ class Detector:
     def weigh(self, pyramid: Pyramid, min_size: float, rolls: str, least: float) -> tuple[Candidates, np.ndarray]:
         """The distinct candidates whose log-odds pass `least`, and their features."""
         images: Sequence[int] = range(len(pyramid))
-        found, features = self._search(pyramid, images, min_size, UPRIGHT)
+        found, features = self._search(pyramid, dict.fromkeys(images, min_size), UPRIGHT)
         if rolls == "auto":
-            images = sorted(set(images) - set(found.image_index[found.scores > SURE].tolist()))
+            unsure = set(images) - set(found.image_index[found.scores > SURE].tolist())
+            images = self._maybe_turned(pyramid, sorted(unsure), min_size)
         if rolls != "upright" and images:
-            turned, more = self._search(pyramid, images, min_size, TURNED)
+            turned, more = self._search(pyramid, dict.fromkeys(images, min_size), TURNED)
             found, features = Candidates.join([found, turned]), np.concatenate([features, more])
         large = np.abs(found.similarities[:, 0]) >= SIZE_TOLERANCE * min_size
         rows = found.distinct((large & (found.scores > least)).nonzero()[0], SAME_FACE, BESIDE)
@@ -89,12 +91,18 @@ class Detector:
         found = found.scored(found.scores + self._fit_weight * fit_scores)
         return found.distinct((found.scores > KEPT).nonzero()[0], ANY_ROLL)
 
-    def _search(
-        self, pyramid: Pyramid, images: Sequence[int], min_size: float, turns: range
-    ) -> tuple[Candidates, np.ndarray]:
+    def _maybe_turned(self, pyramid: Pyramid, images: list[int], min_size: float) -> list[int]:
+        """Tiny faces are most of a large photo's search. It must first show a turned face that is not tiny."""
+        tiny = {image: BAND_LIMITS[0] * math.sqrt(math.prod(pyramid.sizes[image])) for image in images}
+        if large := {image: size for image, size in tiny.items() if size > LARGE_PHOTO * min_size}:
+            found = self._search(pyramid, large, TURNED)[0]
+            return sorted(set(images) - set(large) | set(found.image_index[found.scores > KEPT].tolist()))
+        return images
+
+    def _search(self, pyramid: Pyramid, smallest: Mapping[int, float], turns: range) -> tuple[Candidates, np.ndarray]:
         """Until a network has seen a candidate, the last one's score stands in for its own."""
         areas = np.array([height * width for height, width in pyramid.sizes])
-        found = self.cascade(pyramid, dict.fromkeys(images, min_size), turns)
+        found = self.cascade(pyramid, smallest, turns)
         features = np.empty((len(found), len(FEATURES)))
         for number, verifier in enumerate((self.screen, self.confirm)):
             found = verifier(pyramid, found)

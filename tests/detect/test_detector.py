@@ -117,6 +117,13 @@ def test_other_rolls_are_searched_beside_an_upright_face_only_on_request():
         detect([both], rolls=True)
 
 
+def test_a_large_photo_s_tiny_turned_faces_need_a_larger_one_or_a_request():
+    tiny, larger = (25, 300, 200), (120, 4000, 800)
+    alone, both = (frame(1600, 5000, *faces)[::-1] for faces in ([tiny], [tiny, larger]))
+    assert detect([alone, both], 24)[0].tolist() == [1, 1]
+    assert len(detect([alone], 24, rolls="all")[0]) == 1
+
+
 @pytest.mark.parametrize(("gain", "lift"), [(0.1, 0), (0.15, 200), ((0.2, 0.5, 1), 0)])
 def test_faces_are_found_in_any_light(gain, lift):
     picture = frame(120, 260, (60, 60, 60), (60, 200, 60))

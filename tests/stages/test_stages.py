@@ -92,6 +92,15 @@ def test_the_usual_mask_improves_the_mask_and_moves_no_point(stages_of):
     assert mask_error(weighed) < 0.9 * mask_error(plain)
 
 
+def test_the_mask_is_blurred_and_its_odds_are_scaled(stages_of):
+    def mask(blur, odds):
+        return run([changed(stages_of("paper")[0], mask_blur=blur, mask_odds=odds)]).mask.values
+
+    sharp, blurred, halved = mask(0, 1), mask(0.1, 1), mask(0, 0.5)
+    assert np.square(np.diff(blurred)).mean() < 0.8 * np.square(np.diff(sharp)).mean()
+    np.testing.assert_allclose(halved, sharp / (2 - sharp), atol=1e-4)
+
+
 def test_points_move_their_share_of_the_way_to_the_votes():
     align, forest = gpuforest.load(WITH_VOTES, "cpu").stages[:2]
     none, half, whole = (run([align, changed(forest, move=move)]).points for move in (0, 0.5, 1))
