@@ -6,6 +6,7 @@ import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from typing import Any
 
 import cv2
@@ -13,6 +14,7 @@ import numpy as np
 import torch
 from llvmlite.binding import get_host_cpu_features
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 from torch.utils.data import DataLoader, Dataset
 
 from gpuforest.core.errors import DeviceError
@@ -47,6 +49,14 @@ class _Steps(Dataset):
 
     def __getitem__(self, step: int) -> Batch:
         return self.batch_at(step)
+
+
+class InFloat32(TorchFunctionMode):
+    """Casts to bfloat16 give float32. Muon always makes them, and emulated they take most of a training step."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        options = {name: torch.float32 if value is torch.bfloat16 else value for name, value in (kwargs or {}).items()}
+        return args[0].float() if function is Tensor.bfloat16 else function(*args, **options)
 
 
 class _RecordedStep:
@@ -176,7 +186,8 @@ class TorchLoop(ABC):
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self.ops.parameters(), 0.5, foreach=True)
         for optimiser in self.optimisers:
-            optimiser.step()
+            with nullcontext() if self.mixed else InFloat32():
+                optimiser.step()
             optimiser.zero_grad()
 
     @torch.no_grad()
