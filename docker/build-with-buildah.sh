@@ -16,7 +16,8 @@ buildah() { command buildah --root "$work/storage" --runroot "$work/run" --stora
 make_base() {
     local container
     container=$(buildah from scratch)
-    debootstrap --variant=minbase --include=python3,python3-venv,ca-certificates forky "$(buildah mount "$container")"
+    # Debian 14 has Python 3.14. An older debootstrap does not know its name, but all releases share sid's script.
+    debootstrap --variant=minbase --include=python3,python3-venv,ca-certificates forky "$(buildah mount "$container")" "" sid
     buildah config --env PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin "$container"
     buildah commit --quiet --rm "$container" gpuforest-base
 }

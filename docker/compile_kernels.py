@@ -9,6 +9,4 @@ for name in BUNDLED:
     model = gpuforest.load(name, "cpu")
     faces = model.predict(photos)
     model.predict(photos[0], faces.boxes[:1])
-    tracker = model.tracker()
-    for photo in photos:
-        tracker.update(photo)
+    list(model.tracker().follow(photos))
