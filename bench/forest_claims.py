@@ -29,7 +29,8 @@ from gpuforest.training.run import Sources, clear_checkpoints, prepare_job
 PRESET, LITERAL = "`preset=paper`", "Every departure off"
 TOGETHER = ("preset=paper", "data.scheme=first")
 DEPARTURES = (
-    *("forest.gate=0.78", "forest.patch=12", "forest.single_share=0", "forest.label_bits=0 forest.label_pairs=256"),
+    *("forest.gate=0.78", "forest.patch=12 forest.central_share=0", "forest.single_share=0"),
+    "forest.label_bits=0 forest.label_pairs=256",
     *("forest.patches_unmasked=100", "forest.cover_share=0 forest.face_share=0.5", "forest.variance_floor=0.25"),
     *("forest.prior=0", "forest.mask_prior=0", "visibility.within_face=false"),
 )
