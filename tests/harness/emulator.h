@@ -12,7 +12,7 @@
 
 #define __global__
 #define __device__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __align__(bytes) alignas(bytes)
 #define __syncthreads() emulator::wait(emulator::AT_BARRIER, __LINE__)
 #define __shfl_xor_sync(lanes, value, bits) \

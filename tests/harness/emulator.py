@@ -99,7 +99,7 @@ def _entry_points(source):
     for file in code.split("#line 1"):
         words = set(re.findall(r"\w+", file))
         traits = f"{int(bool(words & waiting))}, {int('__shared__' in words)}"
-        for name in re.findall(r"__global__ void (?:__launch_bounds__\(\w+\) )?(\w+)", file):
+        for name in re.findall(r"__global__ void (?:__launch_bounds__\([\w, ]+\) )?(\w+)", file):
             yield (
                 f'extern "C" __attribute__((visibility("default"))) const char* launch_{name}'
                 "(unsigned blocks, unsigned threads, int reverse, void** values) "

@@ -69,7 +69,8 @@ __device__ inline int2 shift_once(
     return {int((warp_sum(x_sum) << MODE_BITS) / total), int((warp_sum(y_sum) << MODE_BITS) / total)};
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) find_modes(
+// Without the number of blocks, NVRTC 13.2 spills registers for sm_120.
+extern "C" __global__ void __launch_bounds__(THREADS, 4) find_modes(
     i64 first_block, const int* __restrict__ maps, const u8* __restrict__ priors,
     const int* __restrict__ bandwidths, const int* __restrict__ falloff, int point_count, int size,
     i64 map_count, int2* __restrict__ modes

@@ -1,7 +1,8 @@
 // The gradient planes of crops of one size.
 #include "gradient_planes.cuh"
 
-extern "C" __global__ void __launch_bounds__(THREADS) gradient_planes(
+// Without the number of blocks, NVRTC 13.2 spills registers for sm_120.
+extern "C" __global__ void __launch_bounds__(THREADS, 2) gradient_planes(
     i64 first_block, const u8* __restrict__ crops, int channels, int crop_height, int crop_width, int floor,
     int plane_count, int margin, u8* __restrict__ planes
 ) {

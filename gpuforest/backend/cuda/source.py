@@ -14,7 +14,7 @@ OPTIONS = ("--std=c++17", "--fmad=false")  # A fused multiply-add rounds once wh
 
 _MACROS = {name: value for module in (constants, layout) for name, value in vars(module).items() if name.isupper()}
 _INCLUDE = re.compile(r'#include "(.+)"')
-_KERNEL = re.compile(r'extern "C" __global__ void __launch_bounds__\((\w+)\) (\w+)\(([^)]*)\)')
+_KERNEL = re.compile(r'extern "C" __global__ void __launch_bounds__\((\w+)(?:, \d+)?\) (\w+)\(([^)]*)\)')
 _PARAMETER = re.compile(r"(const )?(u8|short|int|i64|float)([24])?(\*)?(?: __restrict__)? (\w+)")
 _DTYPES = {"u8": np.uint8, "short": np.int16, "int": np.int32, "i64": np.int64, "float": np.float32}
 
