@@ -33,9 +33,9 @@ from gpuforest.io.results.joined_video import join_videos
 from gpuforest.io.results.jsonl import encode_line
 from gpuforest.io.results.names import output_stem, renumbered
 from gpuforest.io.video import Frame, VideoWriter, read_frames
-from gpuforest.video.lookahead import batch_frames
+from gpuforest.video.lookahead import MOST_BATCH, batch_frames
 
-FRAMES_PER_PART, FRAMES_AT_ONCE = 100, 20
+FRAMES_PER_PART, FRAMES_AT_ONCE = 10 * MOST_BATCH, 20
 
 
 @dataclass
@@ -93,12 +93,15 @@ class _Video:
         if paths:
             with ZipFile(paths[-1]) as archive:
                 part = _Part.read(archive)
-        with closing(self._frames(part, len(paths) * FRAMES_PER_PART)) as frames:
+        with (
+            closing(self._frames(part, len(paths) * FRAMES_PER_PART)) as frames,
+            closing(self._fitted(frames)) as fitted,
+        ):
             while True:
                 checkpoint, part = self._checkpoint(len(paths)), _Part(video_sizes=part.video_sizes)
                 with self._worker.files.drafting(str(CHECKPOINTS)) as draft, draft.open("wb") as file:
                     with ZipFile(file, "w") as archive:
-                        self._write_part(self._pictures(islice(frames, FRAMES_PER_PART)), part, archive)
+                        self._write_part(self._pictures(islice(fitted, FRAMES_PER_PART)), part, archive)
                     file.flush()
                     os.fsync(file.fileno())
                 if part.frames < FRAMES_PER_PART:
@@ -116,7 +119,7 @@ class _Video:
                 later if last.frames else chain([first], later), Path(self._item.source).name, done=done
             )
 
-    def _fitted(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Faces]]:
+    def _fitted(self, frames: Iterable[Frame]) -> Generator[tuple[Frame, Faces]]:
         worker, item = self._worker, self._item
         if item.boxes is None and not worker.job.cropped:
             waiting: deque[Frame] = deque()
@@ -126,17 +129,18 @@ class _Video:
                     waiting.append(frame)
                     yield frame.image
 
-            yield from ((waiting.popleft(), faces) for faces in self._tracker.follow(images()))
+            with closing(self._tracker.follow(images())) as results:
+                yield from ((waiting.popleft(), faces) for faces in results)
             return
         for frame in frames:
             boxes = worker.boxes(item, frame.image, frame.number)
             yield frame, worker.model.predict([frame.image], [boxes], **worker.job.detection)
 
-    def _pictures(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Picture]]:
+    def _pictures(self, fitted: Iterable[tuple[Frame, Faces]]) -> Iterator[tuple[Frame, Picture]]:
         """As far as the first error. Records cost little more for many frames than for one."""
         worker, item = self._worker, self._item
         try:
-            for group in chunked(self._fitted(frames), FRAMES_AT_ONCE, lambda pair: pair[0].image.size):
+            for group in chunked(fitted, FRAMES_AT_ONCE, lambda pair: pair[0].image.size):
                 records = iter(face_records(Faces.concatenate([faces for _, faces in group])))
                 for frame, faces in group:
                     details = {"frame": frame.number, "time": round(frame.time, 6)}

@@ -19,7 +19,7 @@ class Changes:
     """searched: samples of the frame, each as it was when it was last searched. credit: the searches saved up.
 
     busy: for each sample, the frames that it must yet stay unchanged to count as quiet.
-    waited: the frames since the last search.
+    waited: the frames since the last search. Arrays are replaced and never written to, so copies may share them.
     """
 
     searched: np.ndarray | None = None
@@ -65,6 +65,7 @@ class Changes:
         if not due and cost > self.credit:
             return None
         self.credit, self.waited = self.credit - (0 if due else cost), 0
+        self.searched = self.searched.copy()
         self.searched[y0:y1, x0:x1] = samples[y0:y1, x0:x1]
         return slice(int(y0 * steps[1]), int(y1 * steps[1]) + 1), slice(int(x0 * steps[0]), int(x1 * steps[0]) + 1)
 

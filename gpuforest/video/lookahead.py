@@ -1,6 +1,7 @@
-"""Fitting a video's coming frames in batches, while the tracker works on earlier ones.
+"""Fitting and searching a video's coming frames on other threads, while the tracker works on earlier ones.
 
-A fit starts from the same points for as long as its face stays near them. It then does not depend on the frame before.
+A fit starts from the same points for as long as its face stays near them, and a search leaves out the same boxes.
+Neither then depends on what was found in the frame before.
 """
 
 from collections import deque
@@ -11,19 +12,25 @@ from itertools import islice
 
 import numpy as np
 
-from gpuforest.core.threads import PIXEL_BUDGET
+from gpuforest.core.arrays import present
+from gpuforest.core.threads import PIXEL_BUDGET, default_threads
 from gpuforest.faces import Faces
-from gpuforest.faces.predictor import Predictor
+from gpuforest.video.changes import Changes
+from gpuforest.video.searching import Searcher
 
 NEAR = 0.15  # In face sizes, x and y together. The boxes that the models learn from are as far off on average.
-LEAST_BATCH, MOST_BATCH = 2, 10
+MOST_BATCH, BATCHES_AHEAD = 10, 2
 
 
 @dataclass
 class Starts:
-    """points: (F, L, 2), from which the followed faces are fitted. age: the frames for which they have served."""
+    """points: (F, L, 2), from which the followed faces are fitted. boxes: (F, 4), of their first fits from there.
+
+    age: the frames for which they have served.
+    """
 
     points: np.ndarray | None = None
+    boxes: np.ndarray | None = None
     age: int = 0
 
     def keep_near(self, points: np.ndarray) -> None:
@@ -32,7 +39,7 @@ class Starts:
             if (gaps < NEAR * np.ptp(points, axis=1).max(axis=1)).all():
                 self.age += 1
                 return
-        self.points, self.age = points, 0
+        self.points, self.boxes, self.age = points, None, 0
 
 
 def batch_frames(image: np.ndarray) -> int:
@@ -40,13 +47,33 @@ def batch_frames(image: np.ndarray) -> int:
     return min(max(PIXEL_BUDGET // (4 * image.shape[0] * image.shape[1]), 1), MOST_BATCH)
 
 
-class Lookahead:
-    """Iterate over it for the images. Its batches depend on those and on the starts alone, never on timing."""
+class Live:
+    """Does the work on each frame when the tracker asks for it. `number` is the frame's."""
 
-    def __init__(self, model: Predictor, images: Iterable[np.ndarray]) -> None:
-        self._model, self._source, self._pool = model, iter(images), ThreadPoolExecutor(1, "gpuforest-fit")
+    def __init__(self, searcher: Searcher) -> None:
+        self._searcher, self._model = searcher, searcher.model
+
+    def refine(self, number: int, image: np.ndarray, starts: Starts) -> Faces:
+        return self._model.refine([image], [starts.points])
+
+    def search(self, number: int, image: np.ndarray, starts: Starts, changes: Changes) -> tuple[Changes, Faces | None]:
+        changes, search = self._searcher.plan(changes, number, image, present(starts.boxes))
+        return changes, search() if search else None
+
+
+class Lookahead(Live):
+    """Iterate over it for the images. Starts that have lasted are likely to last on, so it works that far ahead.
+
+    A GPU's last digits depend on the batch. So batches never depend on timing, and a lookahead that begins at a
+    multiple of MOST_BATCH frames makes the same ones as one that began earlier.
+    """
+
+    def __init__(self, searcher: Searcher, images: Iterable[np.ndarray]) -> None:
+        super().__init__(searcher)
+        self._source, self._pool = iter(images), ThreadPoolExecutor(default_threads(), "gpuforest-fit")
         self._coming: deque[np.ndarray] = deque()  # The present image, and those that have been read after it.
         self._fits: deque[tuple[Future[Faces], int]] = deque()  # For the first of those: a batch, and a place in it.
+        self._searches: deque[tuple[Future[Faces | None] | None, Changes]] = deque()  # And the changes after each.
         self._failure: Exception | None = None
 
     def close(self) -> None:
@@ -55,9 +82,8 @@ class Lookahead:
     def __iter__(self) -> Iterator[np.ndarray]:
         while images := self._images(0, 1):
             yield images[0]
-            self._coming.popleft()
-            if self._fits:
-                self._fits.popleft()
+            for queue in filter(None, (self._coming, self._fits, self._searches)):
+                queue.popleft()
         if self._failure:
             raise self._failure
 
@@ -68,19 +94,34 @@ class Lookahead:
             self._source, self._failure = iter(()), error
         return list(islice(self._coming, first, first + count))
 
-    def refine(self, image: np.ndarray, starts: Starts) -> Faces:
-        """The faces of the present image. Starts that have lasted are likely to last as long again."""
-        assert starts.points is not None
+    def _forget(self) -> None:
+        for work, _ in (*self._fits, *self._searches):
+            if work:
+                work.cancel()
+        self._fits.clear()
+        self._searches.clear()
+
+    def refine(self, number: int, image: np.ndarray, starts: Starts) -> Faces:
         if not starts.age:
-            for batch, _ in self._fits:
-                batch.cancel()
-            self._fits.clear()
-        faces = len(starts.points)
-        count = min(starts.age, batch_frames(image), self._model.batch_size // faces)
-        if count >= LEAST_BATCH and len(self._fits) <= count and (images := self._images(len(self._fits), count)):
+            self._forget()
+            return super().refine(number, image, starts)
+        faces = len(present(starts.points))
+        most = min(batch_frames(image), max(self._model.batch_size // faces, 1))
+        while (ahead := len(self._fits)) < min(starts.age, BATCHES_AHEAD * most):
+            count = min((starts.age + ahead + 1) // 2, most, MOST_BATCH - (number + ahead) % MOST_BATCH)
+            if not (images := self._images(ahead, count)):
+                break
             batch = self._pool.submit(self._model.refine, images, [starts.points] * len(images))
             self._fits.extend((batch, place) for place in range(len(images)))
-        if not self._fits:
-            return self._model.refine([image], [starts.points])
         batch, place = self._fits[0]
         return replace(batch.result()[place * faces : (place + 1) * faces], image_index=np.zeros(faces, np.int64))
+
+    def search(self, number: int, image: np.ndarray, starts: Starts, changes: Changes) -> tuple[Changes, Faces | None]:
+        if not self._fits or self._searcher.has_own_detector:  # A user's code may not expect other threads.
+            return super().search(number, image, starts, changes)
+        for ahead in range(len(self._searches), len(self._fits)):
+            before = self._searches[-1][1] if ahead else changes
+            after, search = self._searcher.plan(before, number + ahead, self._coming[ahead], present(starts.boxes))
+            self._searches.append((self._pool.submit(search) if search else None, after))
+        found, changes = self._searches[0]
+        return changes, found.result() if found else None

@@ -1,6 +1,6 @@
 """Following faces through a video, one frame at a time."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Generator, Iterable
 from contextlib import closing
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -12,11 +12,11 @@ from gpuforest.core.selection import Selection
 from gpuforest.faces import Faces
 from gpuforest.faces.predictor import Predictor
 from gpuforest.io.images import as_image
-from gpuforest.io.inputs import DEFAULT_MIN_SIZE
 from gpuforest.video.appearance import SAME_HEAD, Looks
-from gpuforest.video.changes import Changes, sampled
+from gpuforest.video.changes import Changes
 from gpuforest.video.flow import Flow
-from gpuforest.video.lookahead import Lookahead, Starts
+from gpuforest.video.lookahead import Live, Lookahead, Starts
+from gpuforest.video.searching import Searcher
 from gpuforest.video.steadying import Steady
 from gpuforest.video.tracks import SAME_PLACE, Track, array_from_json, array_to_json, best_pairs, overlaps, resumed
 
@@ -24,12 +24,6 @@ LOST_BELOW = 0.3
 # A detection replaces a live track's fit, or under `max_faces` the track, if it scores this much more.
 BETTER_BY = 0.15
 MERGED_OVERLAP = 0.6
-SEARCHES_PER_INTERVAL = 0.4  # The credit, in whole frames, for searches that are not due.
-WHOLE_EVERY = 3  # Intervals between searches of the whole frame, for a face that was missed and keeps still.
-BLANKED = 0.8  # Of a followed face's box, so that a search of its surroundings does not fit it again.
-
-
-Refine = Callable[[np.ndarray, Starts], Faces]
 
 
 class _Fit(NamedTuple):
@@ -63,9 +57,10 @@ class Tracker:
     ) -> None:
         if detect_every < 1 or patience < 0:
             raise InputError(f"detect_every must be 1 or more and patience 0 or more; got {detect_every}, {patience}")
-        self._model, self._color, self._detection = model, color, detection
-        self._detect_every, self._patience, self._smooth = detect_every, patience, smooth
+        self._color, self._patience, self._smooth = color, patience, smooth
         self._selection = Selection(detection.get("min_score"), max_faces)
+        least_score = max(LOST_BELOW, self._selection.min_score or 0)
+        self._searcher = Searcher(model, detect_every, least_score, max_faces, detection)
         self._tracks: list[Track] = []
         self._tracks_made = self._frames_seen = 0
         self._changes, self._starts = Changes(), Starts()
@@ -73,30 +68,24 @@ class Tracker:
 
     def update(self, frame: Any) -> Faces:
         """The faces in the next frame, in the order of their `track_ids`."""
-        return self._update(
-            as_image(frame, self._color), lambda image, starts: self._model.refine([image], [starts.points])
-        )
+        return self._update(as_image(frame, self._color), Live(self._searcher))
 
-    def follow(self, frames: Iterable[Any]) -> Iterator[Faces]:
-        """What `update` gives for each frame, sooner. It reads up to 20 frames ahead, so each must be its own array."""
-        with closing(Lookahead(self._model, (as_image(frame, self._color) for frame in frames))) as images:
-            for image in images:
-                yield self._update(image, images.refine)
+    def follow(self, frames: Iterable[Any]) -> Generator[Faces]:
+        """What `update` gives for each frame, sooner. It reads up to 30 frames ahead, so each must be its own array."""
+        with closing(Lookahead(self._searcher, (as_image(frame, self._color) for frame in frames))) as lookahead:
+            for image in lookahead:
+                yield self._update(image, lookahead)
 
-    def _update(self, image: np.ndarray, refine: Refine) -> Faces:
+    def _update(self, image: np.ndarray, work: Live) -> Faces:
         live = [track for track in self._tracks if not track.missed]
-        fits = self._refit(image, live, refine)
-        due = self._frames_seen % self._detect_every == 0
-        # A user's detector is given nothing but whole frames, which it may expect.
-        own_detector = self._detection.get("detector") is not None
-        whole = due and (own_detector or self._frames_seen % (WHOLE_EVERY * self._detect_every) == 0)
-        self._frames_seen += 1
-        self._changes.next_frame(SEARCHES_PER_INTERVAL / self._detect_every)
-        found: Faces | None
-        if whole or not fits or len(fits) < len(live):
-            found = self._search_frame(image, all_rolls=due or bool(live))
+        fits = self._refit(image, live, work)
+        if fits and len(fits) == len(live):
+            self._changes, found = work.search(self._frames_seen, image, self._starts, self._changes)
         else:
-            found = None if own_detector else self._search_changes(image, fits)
+            all_rolls = bool(live) or self._frames_seen % self._searcher.interval == 0
+            self._changes, search = self._searcher.plan_whole(self._changes, image, all_rolls)
+            found, self._starts = search(), Starts()  # Work that was begun early did not foresee this search.
+        self._frames_seen += 1
         if found is not None and len(found):
             self._take_detections(image, found, fits)
         for track in self._tracks:
@@ -114,7 +103,7 @@ class Tracker:
             "counts": [self._frames_seen, self._tracks_made],
             "tracks": [track.to_json() for track in self._tracks],
             "changes": [array_to_json(changes.searched), array_to_json(changes.busy), changes.credit, changes.waited],
-            "starts": [array_to_json(self._starts.points), self._starts.age],
+            "starts": [array_to_json(self._starts.points), array_to_json(self._starts.boxes), self._starts.age],
             "reference": array_to_json(self._looks.reference if self._looks else None),
         }
 
@@ -124,7 +113,8 @@ class Tracker:
         self._frames_seen, self._tracks_made = state["counts"]
         self._tracks = [Track.from_json(values) for values in state["tracks"]]
         self._changes = Changes(array_from_json(searched), array_from_json(busy), *counts)
-        self._starts = Starts(array_from_json(state["starts"][0]), state["starts"][1])
+        points, boxes, age = state["starts"]
+        self._starts = Starts(array_from_json(points), array_from_json(boxes), age)
         self._looks = Looks(array_from_json(state["reference"])) if state["reference"] else None
         for track in self._tracks:
             track.flow = None if track.missed else Flow(image, track.steady.points, track.steady.visibility)
@@ -133,7 +123,7 @@ class Tracker:
         self._looks = self._looks or Looks(points.copy())
         return self._looks(image, points)
 
-    def _refit(self, image: np.ndarray, live: list[Track], refine: Refine) -> dict[Track, _Fit]:
+    def _refit(self, image: np.ndarray, live: list[Track], work: Live) -> dict[Track, _Fit]:
         """The new fit of each track that is still on a face of its own, and on the same one."""
         if not live:
             return {}
@@ -141,8 +131,9 @@ class Tracker:
             if track.flow is not None:
                 track.steady = track.steady.carried(track.flow.motion(image))
         self._starts.keep_near(np.stack([track.steady.points for track in live]))
-        refined = refine(image, self._starts)
-        least = max(LOST_BELOW, self._selection.min_score or 0)
+        refined = work.refine(self._frames_seen, image, self._starts)
+        if not self._starts.age:
+            self._starts.boxes = refined.boxes.copy()
         fits: dict[int, _Fit] = {}
         for row, track in enumerate(live):
             look = self._look(image, refined.points[row])
@@ -151,42 +142,9 @@ class Tracker:
                 look @ track.look < SAME_HEAD and self._look(image, track.steady.points) @ track.look < SAME_HEAD
             )
             merged = fits and overlaps(refined.points[[row]], refined.points[list(fits)]).max() > MERGED_OVERLAP
-            if not track.gone and refined.scores[row] >= least and not merged:
+            if not track.gone and refined.scores[row] >= self._searcher.least_score and not merged:
                 fits[row] = _Fit(refined[row], look)
         return {live[row]: fit for row, fit in fits.items()}
-
-    def _detect(self, image: np.ndarray, all_rolls: bool) -> Faces:
-        """Other rolls cost thrice as much, so they are not tried on every frame that has no face."""
-        upright = not all_rolls and self._detection.get("rolls", "auto") == "auto"
-        options: dict[str, Any] = self._detection | {"rolls": "upright"} if upright else self._detection
-        return self._model.predict([image], **options)
-
-    def _sampled(self, image: np.ndarray) -> np.ndarray:
-        return sampled(image, self._detection.get("min_size", DEFAULT_MIN_SIZE))
-
-    def _search_frame(self, image: np.ndarray, all_rolls: bool) -> Faces:
-        found = self._detect(image, all_rolls)
-        self._changes.note_search(self._sampled(image))
-        return found
-
-    def _search_changes(self, image: np.ndarray, fits: dict[Track, _Fit]) -> Faces | None:
-        if len(fits) == self._selection.max_faces:
-            return None
-        known = np.concatenate([fit.face.boxes for fit in fits.values()])
-        if (region := self._changes.region(self._sampled(image), image.shape, known, self._detect_every)) is None:
-            return None
-        part, corner = image[region].copy(), np.array([region[1].start, region[0].start], np.float32)
-        inset = (known[:, 2:] - known[:, :2]) * (1 - BLANKED) / 2
-        blanks = np.hstack([known[:, :2] + inset - corner, known[:, 2:] - inset - corner])
-        for x0, y0, x1, y1 in np.maximum(blanks, 0).astype(int).tolist():
-            part[y0:y1, x0:x1] = 128
-        points = self._detect(part, all_rolls=False).points + corner
-        if len(points):
-            points = points[overlaps(points, known.reshape(-1, 2, 2)).max(axis=1) <= SAME_PLACE]
-        if not len(points):
-            return None
-        found = self._model.refine([image], [points])
-        return found[found.scores >= max(LOST_BELOW, self._selection.min_score or 0)]
 
     def _take_detections(self, image: np.ndarray, found: Faces, fits: dict[Track, _Fit]) -> None:
         """Pair detections with tracks, followed ones first, and start a track for each one left over."""
