@@ -11,8 +11,9 @@ PIN := $(BIN)/uv pip compile pyproject.toml --quiet --upgrade --universal --pyth
 demo: $(VENV)/installed
 	$(BIN)/gpuforest demo -o demo
 
+# PyTorch's threads would spin against the other workers'.
 test: $(VENV)/installed-test
-	$(BIN)/pytest $(TESTS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(TESTS)
 
 lint: $(VENV)/installed-test
 	$(BIN)/ruff check .

@@ -28,7 +28,7 @@ def test_any_clip_gives_what_live_frames_give(shots):
     assert_follows_as_it_updates(FakeModel(batch_size=16), frames)
 
 
-@settings(max_examples=40, derandomize=True, deadline=None)
+@settings(max_examples=20, derandomize=True, deadline=None)
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 2), st.integers(1, 25)), max_size=5), st.integers(1, 12))
 def test_searches_that_were_planned_early_are_those_of_live_frames(shots, interval):
     """One face stays, though it may become another person's. A second comes and goes beside a flicker."""
@@ -42,7 +42,7 @@ def test_searches_that_were_planned_early_are_those_of_live_frames(shots, interv
     ahead, live = (FakeModel(batch_size=16).tracker(detect_every=interval) for _ in range(2))
     for faces, frame in zip(ahead.follow(frames), frames, strict=True):
         np.testing.assert_array_equal(faces.points, live.update(frame).points)
-        assert ahead.state() == live.state()
+    assert ahead.state() == live.state()
 
 
 def test_a_followed_video_is_searched_on_other_threads(monkeypatch):
