@@ -3,6 +3,7 @@
 python -m bench.commands DATA [--peers PYTHON] [--quick]
 """
 
+import os
 import shutil
 import sys
 import tempfile
@@ -74,8 +75,9 @@ def rows(data: Path, peers: Path, scratch: Path, share: float):
     make_photos(scratch / "small", read_dataset(data / "300w/common.json").samples, small, 640, 480)
     shutil.copy(scratch / "small/000000.jpg", one := scratch / "one.jpg")
     cache = f"NUMBA_CACHE_DIR={scratch / 'kernels'}"
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    predict(one)  # It leaves Python's bytecode, as an install by pip does.
     yield "The first run ever, on one photo", predict(one, environment=[cache]), "", "", ""
-    predict(one)
     yield "A later run, on one photo", median(predict(one) for _ in range(3)), "", "", ""
     yield "`gpuforest --help`", cost_of(*GPUFOREST, "--help").seconds, "", "", ""
 
