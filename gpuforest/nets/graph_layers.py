@@ -75,9 +75,8 @@ class GraphLayers:
         levels, layout, scales = maps.levels, _layout(window), scales.reshape(shape[3]).astype(np.float32)
         bias = np.rint(self._layer(name)[1] / (scales * maps.scale)).clip(-(2**30), 2**30).astype(np.int32)
         if window == STEM and maps.shape[3] % QUAD and not maps.shape[2] % QUAD:
-            levels = levels.reshape(*maps.shape[:2], -1, QUAD * maps.shape[3])
-            filters, scales, bias = _stem_on_quads(filters), np.tile(scales, 2), np.tile(bias, 2)
-            layout["strides"] = [STEM.stride, 1]
+            levels, filters, scales, bias = _quads(maps), _stem_on_quads(filters), np.tile(scales, 2), np.tile(bias, 2)
+            layout |= {"strides": [STEM.stride, 1], "pads": [STEM.padding, 0] * 2}
         scale, zero = self._grid(name)
         inputs = [levels, *maps.inputs[1:], filters, scales, np.int8(0), np.float32(scale), np.uint8(zero), bias]
         made = (*shape[:2], shape[2] * shape[3] // len(bias), len(bias))
@@ -192,15 +191,24 @@ def _filters(matrix: np.ndarray, window: Window, maps: Node) -> np.ndarray:
     return matrix.reshape(window.size, window.size, maps.shape[3], matrix.shape[1]).transpose(3, 2, 0, 1)
 
 
+def _quads(maps: Quantised) -> Node:
+    """Levels whose cells hold four pixels of a row. The stem's padding is among them, so a window spans two cells."""
+    faces, rows, columns, channels = maps.shape
+    pads = channels * np.array([0, 0, STEM.padding, 0, 0, QUAD - STEM.padding], np.int64)
+    inputs = [maps.levels.reshape(faces, rows, -1), pads, np.uint8(maps.zero)]
+    padded = Node("Pad", inputs, (faces, rows, (columns + QUAD) * channels), np.uint8)
+    return padded.reshape(faces, rows, -1, QUAD * channels)
+
+
 def _stem_on_quads(filters: np.ndarray) -> np.ndarray:
-    """The stem's filters for maps whose cells hold four pixels of a row. Each cell gives two pixels' outputs."""
+    """The stem's filters for `_quads`. Each window gives two pixels' outputs."""
     outputs, channels = filters.shape[:2]
-    wide = np.zeros((2, outputs, channels, STEM.size, 3 * QUAD), filters.dtype)
+    wide = np.zeros((2, outputs, channels, STEM.size, 2 * QUAD), filters.dtype)
     for pixel in range(2):
-        left = QUAD - STEM.padding + pixel * STEM.stride
+        left = pixel * STEM.stride
         wide[pixel, ..., left : left + STEM.size] = filters
-    by_cell = wide.reshape(2 * outputs, channels, STEM.size, 3, QUAD)
-    return by_cell.transpose(0, 4, 1, 2, 3).reshape(2 * outputs, QUAD * channels, STEM.size, 3)
+    by_cell = wide.reshape(2 * outputs, channels, STEM.size, 2, QUAD)
+    return by_cell.transpose(0, 4, 1, 2, 3).reshape(2 * outputs, QUAD * channels, STEM.size, 2)
 
 
 def _affine(values: Node, matrix: Any, bias: Any) -> Node:
