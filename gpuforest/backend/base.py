@@ -45,7 +45,8 @@ class Window(NamedTuple):
 class Cascades(NamedTuple):
     """C cascades of T complete trees of SCAN_DEPTH, which differ only in where they read. All are int32.
 
-    splits: (C, T, leaves - 1, SPLIT_COLUMNS), level by level. values: (T, leaves).
+    splits: (C, T, leaves - 1, SPLIT_COLUMNS), level by level, with thresholds from 1 to 256.
+    values: (T, leaves), which int8 could hold. Both limits let a CPU work in bytes.
     rejection_thresholds: (B, T), of which each tile takes one row.
     """
 

@@ -15,6 +15,7 @@ from gpuforest.forest.flat import LEAF, Trees
 
 SCORE_UNIT = 32  # Leaves and rejection thresholds count in these parts of a log-odds.
 LEAVES = 1 << c.SCAN_DEPTH
+LARGEST_LEAF = np.iinfo(np.int8).max
 CELL_BYTES = 64
 QUARTER_TURNS = np.array([1, 1j, -1, -1j], np.complex64)  # Clockwise on the screen.
 UPRIGHT, TURNED = range(1), range(1, 4)
@@ -39,6 +40,20 @@ def turned_reads(reads: np.ndarray, turn: int) -> np.ndarray:
     return np.stack([planes, places.imag, places.real], axis=-1).astype(reads.dtype)
 
 
+def with_positive_thresholds(
+    reads: np.ndarray, thresholds: np.ndarray, values: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The same trees. `a - b < t` is the opposite of `b - a < 1 - t`, so such a split swaps its reads and children."""
+    trees, order = np.arange(len(values))[:, None], np.zeros((len(values), 2 * LEAVES - 1), np.int64)
+    for place in range(LEAVES - 1):
+        node = order[:, place, None]
+        order[:, 2 * place + 1 : 2 * place + 3] = 2 * node + np.where(thresholds[trees, node] < 1, [2, 1], [1, 2])
+    splits, leaves = order[:, : LEAVES - 1], order[:, LEAVES - 1 :] - (LEAVES - 1)
+    reads, thresholds = reads[trees, splits], thresholds[trees, splits].astype(np.int64)
+    reads = np.where(thresholds[..., None, None] < 1, reads[:, :, ::-1], reads)
+    return reads, np.maximum(thresholds, 1 - thresholds).clip(max=256), values[trees, leaves]
+
+
 class Cascade:
     """arrays: `reads` and `thresholds` as for `complete_trees`, and the other fields of `Cascades`."""
 
@@ -52,10 +67,10 @@ class Cascade:
         values, least = (arrays[name].astype(np.float64) for name in ("values", "rejection_thresholds"))
         if max(np.abs(values).max(axis=1).sum(), np.abs(least).max()) > c.SCAN_LIMIT:
             raise ModelFileError(f"the cascade's scores may pass the limit of {c.SCAN_LIMIT}")
-        splits = [
-            np.dstack([turned_reads(arrays["reads"], turn).reshape(count, -1, 6), arrays["thresholds"]])
-            for turn in range(4)
-        ]
+        if np.abs(values).max() > LARGEST_LEAF:
+            raise ModelFileError(f"a leaf of the cascade passes the limit of {LARGEST_LEAF}")
+        reads, thresholds, values = with_positive_thresholds(arrays["reads"], arrays["thresholds"], values)
+        splits = [np.dstack([turned_reads(reads, turn).reshape(count, -1, 6), thresholds]) for turn in range(4)]
         self.backend = backend
         self._cascades = Cascades(*(backend.upload(np.array(each, np.int32)) for each in (splits, values, least)))
 

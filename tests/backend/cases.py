@@ -111,7 +111,8 @@ def scan(rng, faces=3, height=17, width=22, trees=6, cascades=2):
     reads = rng.integers([0, -reach, -reach], [c.SCAN_PLANES, reach + 1, reach + 1], (cascades, trees, count, 2, 3))
     reads[:, 0, 0] = [(0, -reach, -reach), (c.SCAN_PLANES - 1, reach, reach)]
     splits = np.concatenate(
-        [reads.reshape(cascades, trees, count, 6), rng.integers(-40, 41, (cascades, trees, count, 1))], 3
+        [reads.reshape(cascades, trees, count, 6), rng.choice([*range(1, 41), 129, 256], (cascades, trees, count, 1))],
+        3,
     )
     values, least = rng.integers(-9, 10, (trees, count + 1)), rng.integers(-16, -3, (2, trees))
     shapes = np.array([height, width]) + np.arange(faces)[:, None] * [1, 2]

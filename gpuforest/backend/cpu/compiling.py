@@ -77,6 +77,24 @@ def flat(context: Any, array: Any) -> Any:
     return (types.CPointer(array.dtype)(array), generate) if array.layout == "C" else None
 
 
+def _in_first_type(instruction: str) -> Any:
+    """Arithmetic that wraps in the type of its first operand.
+
+    Numba widens whole numbers to 64 bits, and a vectorised loop that stays so wide is several times slower.
+    """
+
+    def compute(context: Any, first: Any, second: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return getattr(builder, instruction)(*arguments)
+
+        return first(first, first), generate
+
+    return intrinsic(compute)
+
+
+plus, minus, times = map(_in_first_type, ("add", "sub", "mul"))
+
+
 def _loader(bits: int) -> Any:
     def load(context: Any, address: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -6,7 +6,18 @@ A block of pixels takes three passes, so that the arithmetic on either side of t
 import numpy as np
 
 from gpuforest.backend import constants as c
-from gpuforest.backend.cpu.compiling import fixed_point, flat, inlined, kernel, load_byte, load_word, prefetch
+from gpuforest.backend.cpu.compiling import (
+    fixed_point,
+    flat,
+    inlined,
+    kernel,
+    load_byte,
+    load_word,
+    minus,
+    plus,
+    prefetch,
+    times,
+)
 
 ONE = 1 << c.BLEND_BITS
 BLOCK = 384  # Pixels whose working arrays stay in the first cache.
@@ -111,7 +122,9 @@ def _read_inside(
         column, row = i32(xy[at] + (x & fraction)), i32(xy[BLOCK + at] + (y & fraction))
         blend[at] = (column >> c.TRANSFORM_BITS - c.BLEND_BITS) & (ONE - 1)
         blend[BLOCK + at] = (row >> c.TRANSFORM_BITS - c.BLEND_BITS) & (ONE - 1)
-        xy[2 * BLOCK + at] = (row >> c.TRANSFORM_BITS) * row_step + (column >> c.TRANSFORM_BITS) * pixel_step
+        xy[2 * BLOCK + at] = times(i32(row >> c.TRANSFORM_BITS), row_step) + times(
+            i32(column >> c.TRANSFORM_BITS), pixel_step
+        )
     for at in range(count):
         upper = origin + xy[2 * BLOCK + at]
         rows[at], rows[BLOCK + at] = load_word(upper), load_word(upper + row_step)
@@ -130,20 +143,24 @@ def _warm(view: np.ndarray, x: int, y: int, reach: int) -> None:
             prefetch(start + offset)
 
 
+@kernel
+def blended(first: int, second: int, share: int) -> int:
+    """`first * (ONE - share) + second * share` in int32, with one product. Its two halves may each hold a number."""
+    return plus(i32(first << c.BLEND_BITS), times(minus(i32(second), first), share))
+
+
 @inlined
 def _add_blends(count: int, corners: np.ndarray, shares: np.ndarray, sums: np.ndarray) -> None:
-    """The outer two channels share one product, 16 bits apart, until the second blend makes them too wide."""
+    """Two numbers share each product along the rows: the outer channels, and the middle ones of both rows."""
     pixels, blend, totals = flat(corners), flat(shares), flat(sums)
     for at in range(count):
         right, down = blend[at], blend[BLOCK + at]
-        left, up = i32(ONE - right), i32(ONE - down)
         a, b, d, e = pixels[at], pixels[BLOCK + at], pixels[2 * BLOCK + at], pixels[3 * BLOCK + at]
-        upper = i32((a & 0xFF00FF) * left + (b & 0xFF00FF) * right)
-        lower = i32((d & 0xFF00FF) * left + (e & 0xFF00FF) * right)
-        middle = ((a >> 8 & 255) * left + (b >> 8 & 255) * right) * up
-        totals[at] += (upper & 0xFFFF) * up + (lower & 0xFFFF) * down
-        totals[BLOCK + at] += middle + ((d >> 8 & 255) * left + (e >> 8 & 255) * right) * down
-        totals[2 * BLOCK + at] += (upper >> 16) * up + (lower >> 16) * down
+        upper, lower = blended(a & 0xFF00FF, b & 0xFF00FF, right), blended(d & 0xFF00FF, e & 0xFF00FF, right)
+        middles = blended(a >> 8 & 255 | (d & 0xFF00) << 8, b >> 8 & 255 | (e & 0xFF00) << 8, right)
+        totals[at] += blended(upper & 0xFFFF, lower & 0xFFFF, down)
+        totals[BLOCK + at] += blended(middles & 0xFFFF, middles >> 16, down)
+        totals[2 * BLOCK + at] += blended(upper >> 16, lower >> 16, down)
 
 
 @kernel
@@ -181,10 +198,8 @@ def crop(views: np.ndarray, transforms: np.ndarray, crops: np.ndarray) -> None:
             for at in range(3 * BLOCK):
                 totals[at] = 0
             for at in range(count if inside else 0):
-                near[at], near[BLOCK + at] = (
-                    cosine * across[at] - sine * down[at],
-                    sine * across[at] + cosine * down[at],
-                )
+                near[at] = times(across[at], cosine) - times(down[at], sine)
+                near[BLOCK + at] = times(across[at], sine) + times(down[at], cosine)
             for at in range(0 if inside else count):
                 far[at] = left + cosine * across[at] - sine * down[at]
                 far[BLOCK + at] = upper + sine * across[at] + cosine * down[at]

@@ -6,7 +6,7 @@ Working planes are flat, with PATCH_RADIUS zeros after each row and as many rows
 import numpy as np
 
 from gpuforest.backend import constants as c
-from gpuforest.backend.cpu.compiling import flat, kernel, words_at
+from gpuforest.backend.cpu.compiling import flat, kernel, minus, plus, times, words_at
 
 i16, i32, f32 = np.int16, np.int32, np.float32
 BOX = 2 * c.PATCH_RADIUS + 1
@@ -49,25 +49,25 @@ def patches(crops: np.ndarray, patches: np.ndarray) -> None:
         pixels = flat(crops[face])
         luma = blue = red = deviation = i32(0)
         for at in range(area):
-            luma = i32(luma + pixels[at] * middle[at])
-            blue = i32(blue + pixels[area + at] * middle[at])
-            red = i32(red + pixels[2 * area + at] * middle[at])
+            luma = plus(luma, times(middle[at], pixels[at]))
+            blue = plus(blue, times(middle[at], pixels[area + at]))
+            red = plus(red, times(middle[at], pixels[2 * area + at]))
         # Means count in sixteenths of a level.
         luma, blue, red = i32(16 * luma // count), i32(16 * blue // count), i32(16 * red // count)
         for at in range(area):
-            deviation = i32(deviation + abs(i32(16 * pixels[at] - luma)) * middle[at])
+            deviation = plus(deviation, times(abs(minus(i16(16 * pixels[at]), luma)), middle[at]))
         deviation = i32(deviation // count)
         gain, floor = i32((c.PATCH_SPREAD << 12) // (deviation + 12)), i32(deviation + deviation // 2 + 60)
         for at in range(area):
             words[at] = (
-                _level(i32(i32(16 * pixels[at] - luma) * gain) >> 12)
-                | _level(i32(i32(16 * pixels[area + at] - blue) * gain) >> 11) << 8
-                | _level(i32(i32(16 * pixels[2 * area + at] - red) * gain) >> 11) << 16
+                _level(times(minus(i32(16 * pixels[at]), luma), gain) >> 12)
+                | _level(times(minus(i32(16 * pixels[area + at]), blue), gain) >> 11) << 8
+                | _level(times(minus(i32(16 * pixels[2 * area + at]), red), gain) >> 11) << 16
             )
         padded = flat(centred)
         for row in range(size):
             for column in range(size):
-                padded[first + row * stride + column] = pixels[row * size + column] - (luma >> 4)
+                padded[first + row * stride + column] = minus(i16(pixels[row * size + column]), luma >> 4)
         _box_sums(centred, stride, scratch, sums)
         for at in range(cells):
             detail[at] = i16(BOX * BOX * centred[at] - sums[at]) * inside[at]
@@ -75,7 +75,7 @@ def patches(crops: np.ndarray, patches: np.ndarray) -> None:
         _box_sums(strength, stride, scratch, sums)
         for at in range(cells):
             # One division in float32 is rounded the same way on every device.
-            local[at] = _level(i32(f32(i32(2 * BOX * BOX * detail[at])) / f32(i32(np.uint16(sums[at]) + floor)))) << 24
+            local[at] = _level(i32(f32(i32(2 * BOX * BOX * detail[at])) / f32(plus(floor, np.uint16(sums[at]))))) << 24
         packed, last = flat(words), flat(local)
         for row in range(size):
             for column in range(size):

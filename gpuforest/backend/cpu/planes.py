@@ -7,7 +7,7 @@ filter is one long loop that the compiler can vectorise.
 import numpy as np
 
 from gpuforest.backend import constants as c
-from gpuforest.backend.cpu.compiling import flat, inlined, kernel
+from gpuforest.backend.cpu.compiling import flat, inlined, kernel, minus, plus, times
 
 i16, i32 = np.int16, np.int32
 
@@ -86,7 +86,7 @@ def gradient_planes(crops: np.ndarray, floor: int, planes: np.ndarray) -> None:
             sums[at] = own
         _smooth(total, stride, scratch, smooth)
         for at in range(cells):
-            result[at] = min(i32(np.sqrt(np.float32(8 * smooth[at]))), i32(255))
+            result[at] = min(i32(np.sqrt(np.float32(times(i32(smooth[at]), 8)))), i32(255))
             total[at] = (smooth[at] >> 4) * inside[at]
         _store(result, height, width, planes[face, c.MAGNITUDE_PLANE])
         _smooth(total, stride, scratch, smooth)
@@ -137,30 +137,30 @@ def face_planes(crops: np.ndarray, normals: np.ndarray, hulls: np.ndarray, plane
             normal_x, normal_y, offset = normals[side, 0], normals[side, 1], hulls[face, side]
             for at in range(cells):
                 distance[at] = max(distance[at], i32(xs[at] * normal_x + ys[at] * normal_y - offset))
-        count = 0
+        count = i32(0)
         for at in range(cells):
             results[4, at] = _byte(128 + (distance[at] >> c.HULL_BITS - 3))
             inside[at] = real[at] & (distance[at] <= 0)
-            count += inside[at]
+            count = plus(count, inside[at])
         for channel in range(3):
             _halve(crops[face, channel], colours[channel])
         luma, blue, red = colours[0], colours[1], colours[2]
-        luma_sum = blue_sum = red_sum = deviation = 0
+        luma_sum = blue_sum = red_sum = deviation = i32(0)
         for at in range(cells):
-            luma_sum += luma[at] * inside[at]
-            blue_sum += blue[at] * inside[at]
-            red_sum += red[at] * inside[at]
-        count = max(count, 1)
+            luma_sum = plus(luma_sum, times(inside[at], luma[at]))
+            blue_sum = plus(blue_sum, times(inside[at], blue[at]))
+            red_sum = plus(red_sum, times(inside[at], red[at]))
+        count = max(count, i32(1))
         mean_luma, mean_blue, mean_red = luma_sum // count, blue_sum // count, red_sum // count
         for at in range(cells):
-            deviation += abs(luma[at] - mean_luma) * inside[at]
+            deviation = plus(deviation, times(inside[at], abs(minus(i32(luma[at]), mean_luma))))
         gain = i32((32 << 8) // (deviation // count + 4))
         for at in range(cells):
-            lightness = i32(i32(luma[at] - mean_luma) * gain) >> 8
-            hue = abs(i32(blue[at] - mean_blue)) + abs(i32(red[at] - mean_red))
+            lightness = i32(times(minus(i32(luma[at]), mean_luma), gain) >> 8)
+            hue = plus(abs(minus(i32(blue[at]), mean_blue)), abs(minus(i32(red[at]), mean_red)))
             results[0, at] = _byte(128 + lightness)
             results[1, at], results[2, at] = _byte(4 * i32(blue[at]) - 384), _byte(4 * i32(red[at]) - 384)
-            results[3, at] = _byte(6 * hue + (abs(lightness) >> 1))
+            results[3, at] = _byte(plus(times(hue, 6), abs(lightness) >> 1))
         for plane in range(c.FACE_PLANES):
             _store(results[plane], height, width, planes[face, c.GRADIENT_PLANES + plane])
 

@@ -8,64 +8,80 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import types
-from numba.extending import intrinsic
+from numba.core import cgutils, types
 
 from gpuforest.backend import constants as c
-from gpuforest.backend.cpu.compiling import flat, inlined, kernel
+from gpuforest.backend.cpu.compiling import flat, inlined, intrinsic, kernel, plus, times
 from gpuforest.backend.cpu.planes import gradient_planes
 from gpuforest.backend.cpu.resize import resize
 
 LANES = 32
 TREE_LEAVES = 1 << c.SCAN_DEPTH
 TREE_SPLITS = TREE_LEAVES - 1
+FOUR_TIMES = 0x01010101
 
 
 @intrinsic
-def _add_tree(context: Any, pixels: Any, site: Any, nodes: Any, values: Any, tree: Any, least: Any, scores: Any) -> Any:
-    """Add one tree to the scores of the LANES sites from `site` on. Gives whether any is still not rejected."""
+def _score_run(
+    context: Any, pixels: Any, site: Any, nodes: Any, values: Any, trees: Any, least: Any, scores: Any
+) -> Any:
+    """Add the trees to the scores of the LANES sites from `site` on, until all of them are rejected.
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pixels, site, nodes, values, tree, least, scores = arguments
-        short, whole = ir.IntType(16), ir.IntType(64)
+    Tests and leaves are in bytes. Their tables hold each byte four times, since a word is the quickest to spread.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pixels, site, nodes, values, trees, least, scores = arguments
+        short, word, whole, mask = (ir.IntType(bits) for bits in (16, 32, 64, LANES))
         shorts, octets = ir.VectorType(short, LANES), ir.VectorType(ir.IntType(8), LANES)
+        layout = ir.FunctionType(octets, [octets, octets])
+        subtract = cgutils.get_or_insert_function(builder.module, layout, f"llvm.usub.sat.v{LANES}i8")
 
         def entry(table: Any, per_tree: int, index: int) -> Any:
             return builder.load(builder.gep(builder.gep(table, [builder.mul(tree, whole(per_tree))]), [whole(index)]))
 
-        def spread(value: Any) -> Any:
-            first = builder.insert_element(shorts(None), builder.trunc(value, short), whole(0))
-            return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+        def spread(value: Any, vector: Any) -> Any:
+            count = LANES * vector.element.width // value.type.width
+            first = builder.insert_element(ir.VectorType(value.type, count)(None), value, whole(0))
+            return builder.bitcast(builder.shuffle_vector(first, first, ir.VectorType(word, count)(None)), vector)
 
         def read(offset: Any) -> Any:
             address = builder.gep(builder.gep(pixels, [site]), [offset])
-            return builder.zext(builder.load(builder.bitcast(address, octets.as_pointer()), align=1), shorts)
+            return builder.load(builder.bitcast(address, octets.as_pointer()), align=1)
 
         def value_below(node: int) -> Any:
             if node >= TREE_SPLITS:
-                return spread(entry(values, TREE_LEAVES, node - TREE_SPLITS))
-            a, b, threshold = (entry(nodes, 3 * TREE_SPLITS, 3 * node + column) for column in range(3))
-            first = builder.icmp_signed("<", builder.sub(read(a), read(b)), spread(threshold))
+                return spread(entry(values, TREE_LEAVES, node - TREE_SPLITS), octets)
+            a, b, most = (entry(nodes, 3 * TREE_SPLITS, 3 * node + column) for column in range(3))
+            first = builder.icmp_unsigned("<=", builder.call(subtract, [read(a), read(b)]), spread(most, octets))
             return builder.select(first, value_below(2 * node + 1), value_below(2 * node + 2))
 
         run = builder.bitcast(builder.gep(scores, [site]), shorts.as_pointer())
-        sums = builder.add(builder.load(run, align=2), value_below(0))
-        alive = builder.icmp_signed(">=", sums, spread(least))
-        builder.store(builder.select(alive, sums, spread(short(c.SCAN_REJECTED))), run, align=2)
-        return builder.icmp_unsigned("!=", builder.bitcast(alive, ir.IntType(LANES)), ir.IntType(LANES)(0))
+        sums = cgutils.alloca_once_value(builder, builder.load(run, align=2))
+        alive = cgutils.alloca_once_value(builder, mask(-1))
+        with cgutils.for_range(builder, trees) as loop:
+            tree = loop.index
+            builder.store(builder.add(builder.load(sums), builder.sext(value_below(0), shorts)), sums)
+            bound = spread(builder.trunc(entry(least, 1, 0), short), shorts)
+            passed = builder.bitcast(builder.icmp_signed(">=", builder.load(sums), bound), mask)
+            builder.store(builder.and_(builder.load(alive), passed), alive)
+            with builder.if_then(builder.icmp_unsigned("==", builder.load(alive), mask(0))):
+                loop.do_break()
+        kept = builder.bitcast(builder.load(alive), ir.VectorType(ir.IntType(1), LANES))
+        builder.store(builder.select(kept, builder.load(sums), spread(short(c.SCAN_REJECTED), shorts)), run, align=2)
 
-    return types.boolean(pixels, types.int64, nodes, values, types.int64, least, scores), generate
+    return types.void(pixels, types.int64, nodes, values, types.int64, least, scores), generate
 
 
 @inlined
 def _node_terms(splits: np.ndarray, terms: np.ndarray) -> None:
-    """Each of a node's two offsets, and its threshold, as `terms` of so many planes, so many rows and a rest."""
+    """A node's two offsets, and its largest difference, as `terms` of so many planes, so many rows and a rest."""
     given, planes, rows, rests = flat(splits), flat(terms[0]), flat(terms[1]), flat(terms[2])
     for node in range(terms.shape[1] // 3):
         at, to = node * c.SPLIT_COLUMNS, 3 * node
         for side, column in enumerate((at + c.SPLIT_A, at + c.SPLIT_B)):
             planes[to + side], rows[to + side], rests[to + side] = given[column], given[column + 1], given[column + 2]
-        planes[to + 2], rows[to + 2], rests[to + 2] = 0, 0, given[at + c.SPLIT_THRESHOLD]
+        planes[to + 2], rows[to + 2], rests[to + 2] = 0, 0, (given[at + c.SPLIT_THRESHOLD] - 1) * FOUR_TIMES
 
 
 @inlined
@@ -73,7 +89,7 @@ def _place_nodes(terms: np.ndarray, height: int, width: int, nodes: np.ndarray) 
     """The nodes for planes of this size, in one loop that the compiler vectorises."""
     planes, rows, rests, out = flat(terms[0]), flat(terms[1]), flat(terms[2]), flat(nodes)
     for at in range(len(nodes)):
-        out[at] = planes[at] * (height * width) + rows[at] * width + rests[at]
+        out[at] = plus(times(planes[at], height * width), times(rows[at], width)) + rests[at]
 
 
 @inlined
@@ -93,9 +109,7 @@ def _score(
         if out[site] == c.SCAN_REJECTED:
             site += 1
             continue
-        for tree in range(len(rejection_thresholds)):
-            if not _add_tree(pixels, site, flat(nodes), flat(values), tree, least[tree], out):  # type: ignore[call-arg]
-                break
+        _score_run(pixels, site, flat(nodes), flat(values), len(rejection_thresholds), least, out)
         site += LANES
 
 
@@ -130,6 +144,9 @@ def scan(
     terms = np.empty((len(splits), 3, len(nodes)), np.int32)
     for cascade in range(len(splits)):
         _node_terms(splits[cascade], terms[cascade])
+    leaves, given = np.empty(values.size, np.int32), flat(values)
+    for at in range(values.size):
+        leaves[at] = (given[at] & 255) * FOUR_TIMES
     cells = count = np.int64(0)
     for tile in range(len(shapes)):
         cells += shapes[tile, 0] * shapes[tile, 1]
@@ -146,6 +163,6 @@ def scan(
         scores = np.empty(height * width + LANES, np.int16)
         for cascade in range(len(splits)):
             _place_nodes(terms[cascade], height, width, nodes)
-            _score(planes, nodes, values, rejection_thresholds[bands[tile]], scores)
+            _score(planes, nodes, leaves, rejection_thresholds[bands[tile]], scores)
             count = _add_peaks(scores, width, tile, cascade, peaks, count)
     return peaks[:count]
