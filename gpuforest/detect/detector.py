@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from numbers import Real
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from gpuforest.core.errors import InputError, ModelFileError
 from gpuforest.core.threads import runs_of
 from gpuforest.detect.candidates import Candidates, Clash
 from gpuforest.detect.cascade import TURNED, UPRIGHT, Cascade
-from gpuforest.detect.evidence import FEATURES, NETWORKS, weighed
+from gpuforest.detect.evidence import COMPANY, FEATURES, NETWORKS, SIZE, weighed
 from gpuforest.detect.pyramid import BAND_LIMITS, Pyramid, whole_windows
 from gpuforest.detect.verifiers import CONFIRM, REVIEW, SCREEN, Verifier
 from gpuforest.io.inputs import Images
@@ -30,6 +30,8 @@ HOPELESS = -3.8  # It is not worth the next network. A lower limit found no more
 SURE = 3.0  # An upright face this sure ends the search.
 CERTAIN = 6.0  # It needs no review.
 CLOSE_CALL, CLOSE_MARGIN = -1.75, 1.75  # Within this range, a second review may change the verdict.
+WEAK = 3.0  # For the cascade's score plus the size feature. On held-out photos it costs under 1% of the faces.
+UNSEEN = np.float32(-1e3)  # The score of a candidate that was not worth a look.
 SAME_GUESS = Clash(0.2, ratio=1.35)  # Another look would see the same.
 SAME_FACE = Clash(0.4)  # Cheek to cheek is about 0.7.
 ANY_ROLL = SAME_FACE._replace(by_roll=False)
@@ -99,12 +101,33 @@ class Detector:
             return sorted(set(images) - set(large) | set(found.image_index[found.scores > KEPT].tolist()))
         return images
 
+    def _screened(self, areas: np.ndarray, turns: range, pyramid: Pyramid, found: Candidates) -> Candidates:
+        """Most candidates barely pass the cascade. Those need company, unless no upright face is plain."""
+        screened = Candidates(found.image_index, found.similarities.copy(), np.full(len(found), UNSEEN))
+        features = np.empty((len(found), len(FEATURES)))
+
+        def column(index: int) -> np.ndarray:
+            features[:, :NETWORKS] = screened.scores[:, None]
+            weighed(screened, features, areas, self._weights)
+            return features[:, index]
+
+        def screen(rows: np.ndarray) -> None:
+            result = self.screen(pyramid, found[rows])
+            screened.similarities[rows], screened.scores[rows] = result.similarities, result.scores
+
+        weak = found.scores + column(SIZE) < WEAK
+        screen(~weak)
+        company = column(COMPANY) > 0
+        no_plain_face = np.bincount(found.image_index, company, len(areas)) == 0
+        screen(weak & (company | (no_plain_face[found.image_index] & (turns == UPRIGHT))))
+        return screened
+
     def _search(self, pyramid: Pyramid, smallest: Mapping[int, float], turns: range) -> tuple[Candidates, np.ndarray]:
         """Until a network has seen a candidate, the last one's score stands in for its own."""
         areas = np.array([height * width for height, width in pyramid.sizes])
         found = self.cascade(pyramid, smallest, turns)
         features = np.empty((len(found), len(FEATURES)))
-        for number, verifier in enumerate((self.screen, self.confirm)):
+        for number, verifier in enumerate((partial(self._screened, areas, turns), self.confirm)):
             found = verifier(pyramid, found)
             features[:, number:NETWORKS] = found.scores[:, None]
             found = weighed(found, features, areas, self._weights)

@@ -8,7 +8,9 @@ import gpuforest
 from gpuforest.backend import get_backend
 from gpuforest.core.errors import InputError, ModelFileError
 from gpuforest.core.geometry import box_similarities, similarity_boxes
-from gpuforest.detect import bundled_detector, read_detector
+from gpuforest.detect import Candidates, bundled_detector, read_detector
+from gpuforest.detect.cascade import TURNED, UPRIGHT
+from gpuforest.detect.pyramid import Pyramid
 from gpuforest.io.inputs import HostImages, StackedImages
 from gpuforest.io.model_files import read_model_file, write_model_file
 from gpuforest.stages.files import PRETRAINED
@@ -173,7 +175,27 @@ def test_launches_and_waits_grow_with_neither_the_images_nor_their_sizes(emulate
         assert counts.bytes_to_host < sum(picture.nbytes for picture in pictures) / 10
     # Which networks run depends on how sure the faces are, and so the same ones come twice.
     assert costs[1] == costs[2]
-    assert max(syncs for _, _, syncs in costs) <= 6
+    assert max(syncs for _, _, syncs in costs) <= 7
+
+
+@pytest.mark.parametrize(
+    ("faces", "turns", "screened"),
+    [([], UPRIGHT, {40, 160}), ([(160, 200, 200)], UPRIGHT, {160}), ([], TURNED, set())],
+)
+def test_weak_candidates_need_company_unless_no_upright_face_is_plain(monkeypatch, faces, turns, screened):
+    detector, seen = read_detector(PRETRAINED / "detector.npz", CPU), set()
+    screen, pyramid = detector.screen, Pyramid.of(CPU, [frame(400, 800, *faces)])
+    similarities = np.array([[160, 200 + 200j], [160, 600 + 200j], [40, 600 + 200j]], np.complex64)
+    found = Candidates(np.zeros(3, np.int64), similarities, np.array([9, 0, 0], np.float32))
+    monkeypatch.setattr(detector, "cascade", lambda *_: found)
+
+    def watched(pyramid, found):
+        seen.update(np.abs(found.similarities[found.scores == 0, 0]).tolist())
+        return screen(pyramid, found)
+
+    monkeypatch.setattr(detector, "screen", watched)
+    detector._search(pyramid, {0: 32}, turns)
+    assert seen == screened
 
 
 def test_the_bundled_file_is_under_a_megabyte():
