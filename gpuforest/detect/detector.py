@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cache, partial
+from functools import cache
 from numbers import Real
 from pathlib import Path
 
@@ -101,7 +101,7 @@ class Detector:
             return sorted(set(images) - set(large) | set(found.image_index[found.scores > KEPT].tolist()))
         return images
 
-    def _screened(self, areas: np.ndarray, turns: range, pyramid: Pyramid, found: Candidates) -> Candidates:
+    def _screened(self, pyramid: Pyramid, found: Candidates, areas: np.ndarray, turns: range) -> Candidates:
         """Most candidates barely pass the cascade. Those need company, unless no upright face is plain."""
         screened = Candidates(found.image_index, found.similarities.copy(), np.full(len(found), UNSEEN))
         features = np.empty((len(found), len(FEATURES)))
@@ -125,10 +125,10 @@ class Detector:
     def _search(self, pyramid: Pyramid, smallest: Mapping[int, float], turns: range) -> tuple[Candidates, np.ndarray]:
         """Until a network has seen a candidate, the last one's score stands in for its own."""
         areas = np.array([height * width for height, width in pyramid.sizes])
-        found = self.cascade(pyramid, smallest, turns)
+        found = self._screened(pyramid, self.cascade(pyramid, smallest, turns), areas, turns)
         features = np.empty((len(found), len(FEATURES)))
-        for number, verifier in enumerate((partial(self._screened, areas, turns), self.confirm)):
-            found = verifier(pyramid, found)
+        for number in range(NETWORKS - 1):
+            found = self.confirm(pyramid, found) if number else found
             features[:, number:NETWORKS] = found.scores[:, None]
             found = weighed(found, features, areas, self._weights)
             rows = found.distinct((found.scores > HOPELESS).nonzero()[0], SAME_GUESS, PART_OF_FACE)

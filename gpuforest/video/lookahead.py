@@ -82,8 +82,11 @@ class Lookahead(Live):
     def __iter__(self) -> Iterator[np.ndarray]:
         while images := self._images(0, 1):
             yield images[0]
-            for queue in filter(None, (self._coming, self._fits, self._searches)):
-                queue.popleft()
+            self._coming.popleft()
+            if self._fits:
+                self._fits.popleft()
+            if self._searches:
+                self._searches.popleft()
         if self._failure:
             raise self._failure
 
