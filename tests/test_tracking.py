@@ -44,6 +44,17 @@ def test_a_new_face_is_seen_at_once_while_something_else_keeps_moving():
     assert ids(follow(frames))[24:] == [[0], [0, 1]]
 
 
+def test_a_face_that_only_a_part_of_the_frame_shows_gets_no_track(monkeypatch):
+    one, two = scene((10, 10), shape=(200, 320)), scene((10, 10), (250, 140), shape=(200, 320))
+    model = FakeModel()
+    predict = model.predict
+    monkeypatch.setattr(
+        model, "predict", lambda images, **_: predict([one] if images[0].shape == one.shape else images)
+    )
+    assert ids(follow([one, one, two, two], model)) == [[0]] * 4
+    assert len(model.calls) == 3
+
+
 def test_constant_motion_is_searched_at_a_bounded_rate():
     rng, model = np.random.default_rng(0), FakeModel()
     frames = [np.maximum(scene((10, 10)), rng.integers(0, 2, (96, 160, 1), np.uint8) * 60) for _ in range(60)]

@@ -25,12 +25,11 @@ type Search = Callable[[], Faces | None]
 class Searcher:
     """It keeps no state, so a search may be planned early and run on any thread.
 
-    interval: the most frames between searches. least_score: of a face worth following. detection: `predict`'s options.
+    interval: the most frames between searches. detection: `predict`'s options.
     """
 
     model: Predictor
     interval: int
-    least_score: float
     max_faces: int | None
     detection: Mapping[str, Any]
 
@@ -70,15 +69,13 @@ class Searcher:
         return self.model.predict([image], **{**self.detection, "rolls": "upright"} if upright else self.detection)
 
     def _newcomers(self, image: np.ndarray, region: tuple[slice, slice], known: np.ndarray) -> Faces | None:
+        """A part of the frame shows only that there may be one: the detector judges a face by the photo around it."""
         part, corner = image[region].copy(), np.array([region[1].start, region[0].start], np.float32)
         inset = (known[:, 2:] - known[:, :2]) * (1 - BLANKED) / 2
         blanks = np.hstack([known[:, :2] + inset - corner, known[:, 2:] - inset - corner])
         for x0, y0, x1, y1 in np.maximum(blanks, 0).astype(int).tolist():
             part[y0:y1, x0:x1] = 128
         points = self._detect(part, all_rolls=False).points + corner
-        if len(points):
-            points = points[overlaps(points, known.reshape(-1, 2, 2)).max(axis=1) <= SAME_PLACE]
-        if not len(points):
-            return None
-        found = self.model.refine([image], [points])
-        return found[found.scores >= self.least_score]
+        if len(points) and (overlaps(points, known.reshape(-1, 2, 2)).max(axis=1) <= SAME_PLACE).any():
+            return self._detect(image, all_rolls=False)
+        return None

@@ -59,8 +59,8 @@ class Tracker:
             raise InputError(f"detect_every must be 1 or more and patience 0 or more; got {detect_every}, {patience}")
         self._color, self._patience, self._smooth = color, patience, smooth
         self._selection = Selection(detection.get("min_score"), max_faces)
-        least_score = max(LOST_BELOW, self._selection.min_score or 0)
-        self._searcher = Searcher(model, detect_every, least_score, max_faces, detection)
+        self._least_score = max(LOST_BELOW, self._selection.min_score or 0)
+        self._searcher = Searcher(model, detect_every, max_faces, detection)
         self._tracks: list[Track] = []
         self._tracks_made = self._frames_seen = 0
         self._changes, self._starts = Changes(), Starts()
@@ -142,7 +142,7 @@ class Tracker:
                 look @ track.look < SAME_HEAD and self._look(image, track.steady.points) @ track.look < SAME_HEAD
             )
             merged = fits and overlaps(refined.points[[row]], refined.points[list(fits)]).max() > MERGED_OVERLAP
-            if not track.gone and refined.scores[row] >= self._searcher.least_score and not merged:
+            if not track.gone and refined.scores[row] >= self._least_score and not merged:
                 fits[row] = _Fit(refined[row], look)
         return {live[row]: fit for row, fit in fits.items()}
 
