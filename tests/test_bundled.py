@@ -59,7 +59,7 @@ def test_the_wheel_holds_the_settings_the_kernels_and_the_models(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "error", "recall", "iou"), [("fast", 4.37, 76, 86), ("accurate", 4.03, 83, 88.8), ("open", 5.3, 61, 82)]
+    ("name", "error", "recall", "iou"), [("fast", 4.37, 76, 86), ("accurate", 4.03, 83, 88.8), ("open", 5.2, 64, 82)]
 )
 def test_accuracy_on_cofw(shared_data, name, error, recall, iou):
     model = gpuforest.load(name)
