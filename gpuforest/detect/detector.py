@@ -122,17 +122,20 @@ class Detector:
         screen(weak & (company | (no_plain_face[found.image_index] & (turns == UPRIGHT))))
         return screened
 
+    def _hopeful(
+        self, found: Candidates, features: np.ndarray, network: int, areas: np.ndarray
+    ) -> tuple[Candidates, np.ndarray]:
+        """Those worth the next network, from this one's scores, which stand in for the later ones'."""
+        features[:, network:NETWORKS] = found.scores[:, None]
+        found = weighed(found, features, areas, self._weights)
+        rows = found.distinct((found.scores > HOPELESS).nonzero()[0], SAME_GUESS, PART_OF_FACE)
+        return found[rows], features[rows]
+
     def _search(self, pyramid: Pyramid, smallest: Mapping[int, float], turns: range) -> tuple[Candidates, np.ndarray]:
-        """Until a network has seen a candidate, the last one's score stands in for its own."""
         areas = np.array([height * width for height, width in pyramid.sizes])
         found = self._screened(pyramid, self.cascade(pyramid, smallest, turns), areas, turns)
-        features = np.empty((len(found), len(FEATURES)))
-        for number in range(NETWORKS - 1):
-            found = self.confirm(pyramid, found) if number else found
-            features[:, number:NETWORKS] = found.scores[:, None]
-            found = weighed(found, features, areas, self._weights)
-            rows = found.distinct((found.scores > HOPELESS).nonzero()[0], SAME_GUESS, PART_OF_FACE)
-            found, features = found[rows], features[rows]
+        found, features = self._hopeful(found, np.empty((len(found), len(FEATURES))), 0, areas)
+        found, features = self._hopeful(self.confirm(pyramid, found), features, 1, areas)
         if len(unsure := (found.scores < CERTAIN).nonzero()[0]):
             reviewed = self.review(pyramid, found[unsure], mirrored=True)
             found.similarities[unsure], features[unsure, NETWORKS - 1] = reviewed.similarities, reviewed.scores

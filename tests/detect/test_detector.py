@@ -175,7 +175,7 @@ def test_launches_and_waits_grow_with_neither_the_images_nor_their_sizes(emulate
         assert counts.bytes_to_host < sum(picture.nbytes for picture in pictures) / 10
     # Which networks run depends on how sure the faces are, and so the same ones come twice.
     assert costs[1] == costs[2]
-    assert max(syncs for _, _, syncs in costs) <= 7
+    assert max(syncs for _, _, syncs in costs) <= 6
 
 
 @pytest.mark.parametrize(

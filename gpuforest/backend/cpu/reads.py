@@ -4,6 +4,7 @@ import numpy as np
 
 from gpuforest.backend import constants as c
 from gpuforest.backend.cpu.compiling import fixed_point, flat, kernel
+from gpuforest.backend.cpu.crop import blended
 
 ONE = 1 << c.BLEND_BITS
 LANES, EVERY_BYTE = 8, 0x0101010101010101
@@ -46,9 +47,9 @@ def _blend(reads: np.ndarray, blends: np.ndarray) -> None:
     lanes, out, count = flat(reads.view(np.uint8)), flat(blends), blends.size
     for at in range(count):
         across, down = i32(lanes[4 * count + at]), i32(lanes[5 * count + at])
-        top = i32(lanes[at] * i32(ONE - across) + lanes[count + at] * across)
-        bottom = i32(lanes[2 * count + at] * i32(ONE - across) + lanes[3 * count + at] * across)
-        out[at] = i32(i32(top * i32(ONE - down) + bottom * down) >> 2 * c.BLEND_BITS)
+        top = blended(i32(lanes[at]), i32(lanes[count + at]), across)
+        bottom = blended(i32(lanes[2 * count + at]), i32(lanes[3 * count + at]), across)
+        out[at] = i32(blended(top, bottom, down) >> 2 * c.BLEND_BITS)
 
 
 @kernel
